@@ -1,0 +1,1 @@
+"""Caffe and Darknet models in ONNX Runtime."""
