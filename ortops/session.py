@@ -39,9 +39,9 @@ def register(
 
 
 def _check_backend(backend: kernels.Backend) -> None:
-    kernels.check_backend(backend)
-    if backend != "auto" and not extensions.installed():
+    if backend in ("numpy", "opencl") and not extensions.installed():
         raise ImportError(extensions.MISSING, name=extensions.PACKAGE)
+    kernels.check_backend(backend)
 
 
 def _guarded(name: str) -> Callable[..., Any]:
@@ -156,7 +156,7 @@ def _register_domains(options: ort.SessionOptions, domains: set[str]) -> None:
             )
     register(options)
     for domain in layers:
-        if domain not in extensions.domains_of(options):
+        if domain not in state.registered[options]:
             raise ValueError(
                 f"the Python layer {layer_name(domain)!r} was defined after these session options "
                 "were registered: use new options"

@@ -21,8 +21,6 @@ MISSING = (
     "Python 3.14 or later). ortops.InferenceSession(model) and a stock ONNX Runtime session run "
     "Reorg and PriorBox without it, through their standard-ONNX bodies."
 )
-# Marks options that have the library, with the number of domains that were declared by then.
-MARK = "ortops.domains"
 TYPE_NAMES = {"float32": "float", "float64": "double", "str": "string"}
 
 
@@ -33,18 +31,10 @@ def installed() -> bool:
         return False
 
 
-def domains_of(options: ort.SessionOptions) -> list[str]:
-    """The domains that `add_library` has put in these options."""
-    try:
-        return state.declared[: int(options.get_session_config_entry(MARK))]
-    except RuntimeError:
-        return []
-
-
 def add_library(options: ort.SessionOptions) -> None:
     """Give the options every op known now. Doing so twice would spoil them, so it is skipped."""
     with state.lock:
-        if domains_of(options):
+        if options in state.registered:
             return
         core = _import_core()
         if not state.declared:
@@ -56,14 +46,14 @@ def add_library(options: ort.SessionOptions) -> None:
             if domain not in state.declared:
                 _declare(core, domain, op)
         options.register_custom_ops_library(core.get_library_path())
-        options.add_session_config_entry(MARK, str(len(state.declared)))
+        state.registered[options] = frozenset(state.declared)
 
 
 def _declare(core: ModuleType, domain: str, *ops: Op) -> None:
     def code(name: str) -> object:
         return getattr(core.PyCustomOpDef, f"dt_{TYPE_NAMES.get(name, name)}")
 
-    state.declared.append(domain)
+    state.declared.add(domain)
     for op in ops:
         core.Opdef.create(
             guard.contain(op),

@@ -6,6 +6,7 @@ import sys
 import threading
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 if TYPE_CHECKING:
     from ortops.kernels import Backend
@@ -18,7 +19,9 @@ class State:
         self.lock = threading.Lock()
         self.default_backend: Backend = "auto"
         self.layers: dict[str, Op] = {}  # Users' ops, by domain.
-        self.declared: list[str] = []  # Domains that the extensions know, oldest first.
+        self.declared: set[str] = set()  # The domains that the extensions know.
+        # Session options that have the library, and the domains that it gave them.
+        self.registered: WeakKeyDictionary[object, frozenset[str]] = WeakKeyDictionary()
         self.run: ContextVar[Run | None] = ContextVar("ortops_run", default=None)
         self.running: set[Run] = set()
         self.exiting = False

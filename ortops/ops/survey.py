@@ -44,6 +44,8 @@ class Message:
                     at += size
                 case fixed:
                     at += {1: 8, 5: 4}[fixed]
+        if at > end:
+            raise ValueError("the message is cut short")
 
     def _varint(self, at: int) -> tuple[int, int]:
         value = 0
