@@ -22,9 +22,10 @@ OPS = [Op(DOMAIN, "Reorg", (t,), (t,), {"reorg_stride": "int64"}, kernel) for t 
 # No size is left to -1, so that a Reshape fails when the stride does not divide the input.
 BODY = """
 Reorg <reorg_stride> (x) => (y) {
-    stride = Constant <value_int: int = @reorg_stride> ()
-    zero = Constant <value = int64[1] {0}> ()
-    s = Unsqueeze (stride, zero)
+    attribute = Constant <value_int: int = @reorg_stride> ()
+    stride = Cast <to = 7> (attribute)  # OpenCV 5 reads a value_int as int32.
+    as_list = Constant <value = int64[1] {1}> ()
+    s = Reshape (stride, as_list)
     area = Mul (s, s)
 
     dims = Shape (x)
