@@ -1,0 +1,22 @@
+"""Convert Caffe and Darknet models to ONNX, and teach the converter new layers."""
+
+from ortops.converter.deploy.nms import Nms
+from ortops.converter.deploy.preprocess import Preprocess
+from ortops.converter.graph import Tensor, op, shapes
+from ortops.converter.legacy.lowering import Layer
+from ortops.converter.legacy.numpy_layers import numpy_layer
+from ortops.converter.legacy.registry import caffe_layer, darknet_layer
+from ortops.converter.pipeline import convert
+
+__all__ = [
+    "Layer",
+    "Nms",
+    "Preprocess",
+    "Tensor",
+    "caffe_layer",
+    "convert",
+    "darknet_layer",
+    "numpy_layer",
+    "op",
+    "shapes",
+]

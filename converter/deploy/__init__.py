@@ -1,0 +1,1 @@
+"""Options that make a file ready to deploy."""

@@ -1,0 +1,5 @@
+"""Write ONNX graphs like array code: `op.Relu(x * 2)` adds two nodes to the open graph."""
+
+from ortops.converter.graph.builder import Array, Dim, Operand, Tensor, building, current, op
+
+__all__ = ["Array", "Dim", "Operand", "Tensor", "building", "current", "op"]

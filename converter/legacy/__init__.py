@@ -1,0 +1,1 @@
+"""What the Caffe and Darknet front ends share: files, layer records, registries and lowering."""

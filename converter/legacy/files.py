@@ -1,0 +1,110 @@
+"""Open a model's files, tell which is which, and recognise what is not a model at all."""
+
+import hashlib
+import io
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from ortops.converter import limits
+from ortops.errors import ConversionError
+
+Source: TypeAlias = str | os.PathLike[str] | bytes
+Framework: TypeAlias = Literal["caffe", "darknet"]
+
+_UNPACK = "unpack it and give the file inside"
+_IMPOSTORS = {
+    rb"\Z": "is empty; download or copy it again",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--|meta|script)": (
+        "is a web page; download the raw file that the page links to"
+    ),
+    rb"version https://git-lfs": "is a Git LFS pointer; run 'git lfs pull' to get the real file",
+    rb"PK\x03\x04": f"is a zip archive (or a PyTorch file); {_UNPACK}",
+    rb"\x1f\x8b\x08": f"is a gzip archive; {_UNPACK}",
+    rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": f"is an archive; {_UNPACK}",
+    rb"(?s).{257}ustar": f"is a tar archive; {_UNPACK}",
+    rb"\xff\xd8\xff|\x89PNG": "is a picture",
+}
+_OPENING = re.compile(r"(?:\s|[#;].*)*+(?:(?P<darknet>\[)|(?P<caffe>[A-Za-z_]\w*\s*[:{<]))")
+
+
+def decode(data: bytes) -> str:
+    """Read bytes as UTF-8. Stray bytes are spelled out, so names match across files."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "backslashreplace").read()
+
+
+@dataclass
+class File:
+    """A path or a file's content, with the name that messages call it by."""
+
+    source: Source
+    role: str
+    digest: dict[str, str | int] | None = None  # known once the whole file has been read
+
+    @property
+    def path(self) -> Path | None:
+        return None if isinstance(self.source, bytes | bytearray) else Path(self.source)
+
+    @property
+    def name(self) -> str:
+        return str(self.path or f"<{self.role}>")
+
+    def read(self, limit: int | None = None) -> bytes:
+        data = self._read(limit)
+        if limit is None or len(data) < limit:
+            self.digest = {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
+        return data
+
+    def _read(self, limit: int | None) -> bytes:
+        if isinstance(self.source, bytes | bytearray):
+            return bytes(self.source[:limit])
+        try:
+            if os.path.exists(self.source) and not os.path.isfile(self.source):
+                raise ConversionError(f"{self.name}: it is not a regular file")
+            with open(self.source, "rb") as file:
+                return file.read(limit)
+        except OSError as error:
+            raise ConversionError(f"{self.name}: cannot read it: {error.strerror}") from error
+
+    def text(self) -> str:
+        data = self.read(limits.DEFINITION_BYTES + 1)
+        if len(data) > limits.DEFINITION_BYTES:
+            limit = limits.DEFINITION_BYTES >> 20
+            raise ConversionError(f"{self.name}: it is larger than the limit of {limit} MiB")
+        if b"\0" in data:
+            raise ConversionError(f"{self.name}: it is not UTF-8 text; save it as UTF-8")
+        return decode(data)
+
+    def check_genuine(self) -> None:
+        head = self.read(512)
+        for pattern, verdict in _IMPOSTORS.items():
+            if re.match(pattern, head):
+                raise ConversionError(f"{self.name}: the {self.role} file {verdict}")
+
+    @cached_property
+    def framework(self) -> Framework | None:
+        """The framework whose definitions start like this file."""
+        if b"\0" in self.read(4096):
+            return None
+        opening = _OPENING.match(decode(self.read(limits.DEFINITION_BYTES)))
+        return None if not opening else "darknet" if opening["darknet"] else "caffe"
+
+
+def open_pair(first: Source, second: Source | None) -> tuple[File, File | None]:
+    """Return the definition and the weights, in whichever order they came."""
+    definition = File(first, "definition")
+    weights = None if second is None else File(second, "weights")
+    if weights and not definition.framework and weights.framework:
+        definition, weights = File(weights.source, "definition"), File(first, "weights")
+    definition.check_genuine()
+    if not definition.framework:
+        definition.text()
+        raise ConversionError(
+            f"{definition.name}: it is neither a Caffe .prototxt nor a Darknet .cfg definition"
+        )
+    if weights:
+        weights.check_genuine()
+    return definition, weights

@@ -1,0 +1,124 @@
+"""The way of a model: read, lower, simplify, apply the options, finish for the target."""
+
+import logging
+import typing
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import onnx
+import onnx_ir as ir
+
+from ortops.converter import caffe, darknet, targets
+from ortops.converter.deploy.describe import describe
+from ortops.converter.deploy.labels import Labels, read_labels
+from ortops.converter.deploy.metadata import Metadata
+from ortops.converter.deploy.nms import Nms, add_nms
+from ortops.converter.deploy.preprocess import Preprocess, add_preprocess
+from ortops.converter.legacy.files import Source, open_pair
+from ortops.converter.legacy.inputs import InputShapes
+from ortops.converter.legacy.lowering import DEFAULT_OPSET, Lowering
+from ortops.converter.legacy.net import Net
+from ortops.converter.legacy.weights import Blobs
+from ortops.converter.passes import simplify
+from ortops.converter.precision import Calibration, Precision, lower_precision
+from ortops.converter.targets import Target
+from ortops.converter.tuning import tune_for_cpu
+from ortops.errors import ConversionError, ConversionWarning, printable
+
+Tune: TypeAlias = Literal[None, "cpu"]
+
+log = logging.getLogger("ortops")
+_MOST_WARNINGS = 50
+
+
+def convert(
+    definition: Source,
+    weights: Source | None = None,
+    *,
+    input_shapes: InputShapes | None = None,
+    outputs: str | Sequence[str] | None = None,
+    blobs: Blobs | None = None,
+    target: Target = "onnxruntime",
+    tune: Tune = None,
+    precision: Precision = "float32",
+    calibration: Calibration | None = None,
+    nms: bool | Nms = False,
+    preprocess: bool | Preprocess | Mapping[str, Any] | None = None,
+    labels: Labels | None = None,
+    opset: int = DEFAULT_OPSET,
+) -> onnx.ModelProto:
+    """Convert a Caffe or Darknet model. A `str` is a path, and `bytes` are a file's content.
+
+    input_shapes: sizes or symbols by input name, or one shape for the first input.
+    outputs: cut the graph at these tensors, or else layers.
+    blobs: weights by layer name, to add to the file's or replace them.
+    target: "standard" inlines the ai.ortops nodes, for runtimes that do not.
+    tune: "cpu" adds the rewrites that pay on ONNX Runtime's CPU provider.
+    precision: "float16", or "int8" with a folder or list of pictures as `calibration`.
+    nms: replace a Darknet net's heads by a table of detections.
+    preprocess: take a uint8 picture of any size as the input.
+    labels: class names, or a file of them, to store in the metadata.
+
+    Raises ConversionError with every cause that it can list.
+    """
+    _check_choice("target", target, Target)
+    _check_choice("tune", tune, Tune)
+    _check_choice("precision", precision, Precision)
+    targets.check_opset(opset)
+    nms = nms if isinstance(nms, Nms) or not nms else Nms()
+    if not isinstance(preprocess, Preprocess):
+        given = preprocess if isinstance(preprocess, Mapping) else {"in_graph": bool(preprocess)}
+        preprocess = Preprocess.of(given)
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+
+    log.info("Reading the model")
+    model, metadata = lower(read(definition, weights), input_shapes, outputs, blobs, opset)
+    metadata.options = {"target": target, "tune": tune, "precision": precision, "opset": opset}
+    metadata.options |= {"nms": vars(nms) if nms else False, "outputs": outputs and list(outputs)}
+    metadata.options |= {"blobs": sorted(blobs or ())}
+    metadata.labels = None if labels is None else read_labels(labels, metadata)
+    metadata.preprocess = preprocess.over(metadata.preprocess)
+    if preprocess.in_graph:
+        add_preprocess(model, metadata)
+    if nms:
+        add_nms(model, nms, metadata)
+    log.info("Simplifying the graph")
+    simplify(model)
+    model = lower_precision(model, precision, calibration, metadata)
+    if tune:
+        log.info("Tuning for the CPU")
+        tune_for_cpu(model)
+    return finish(model, metadata, target)
+
+
+def read(definition: Source, weights: Source | None = None) -> Net:
+    """Read a definition, and its weights if given, in either order."""
+    text, binary = open_pair(definition, weights)
+    return caffe.read(text, binary) if text.framework == "caffe" else darknet.read(text, binary)
+
+
+def lower(
+    net: Net,
+    input_shapes: InputShapes | None = None,
+    outputs: Sequence[str] | None = None,
+    blobs: Blobs | None = None,
+    opset: int = DEFAULT_OPSET,
+) -> tuple[ir.Model, Metadata]:
+    """Build the plain graph of a net, layer by layer."""
+    lowering = Lowering(net, net.weights(blobs), input_shapes, outputs, opset).run()
+    for text in lowering.warnings[:_MOST_WARNINGS]:
+        warnings.warn(ConversionWarning(printable(text)), stacklevel=3)
+    lowering.release()
+    return targets.new_model(lowering.graph), describe(lowering)
+
+
+def finish(model: ir.Model, metadata: Metadata, target: Target = "onnxruntime") -> onnx.ModelProto:
+    targets.finish(model, target)
+    model.metadata_props.update(metadata.properties())
+    return ir.to_proto(model)
+
+
+def _check_choice(name: str, value: object, kind: Any) -> None:
+    if value not in (choices := typing.get_args(kind)):
+        raise ConversionError(f"{name} must be one of {choices}, not {value!r}")

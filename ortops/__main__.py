@@ -1,0 +1,3 @@
+from ortops.cli import main
+
+main(prog_name="ortops")

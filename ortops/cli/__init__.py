@@ -1,0 +1,38 @@
+"""The `ortops` command. Each subcommand imports what it needs, so that --help is instant."""
+
+import warnings
+from typing import Any
+
+import click
+
+from ortops import __version__
+from ortops.cli import convert, devices, run, terminal
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: terminal.complain("warning", str(message))
+            try:
+                return super().invoke(ctx)
+            except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+                raise
+            except Exception as error:  # ONNX Runtime's errors share no narrower base
+                terminal.complain("error", _describe(error))
+                ctx.exit(1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Convert Caffe and Darknet models to ONNX, and run them."""
+
+
+for command in (convert.convert, run.run, devices.devices):
+    main.add_command(command)

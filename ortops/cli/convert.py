@@ -1,0 +1,97 @@
+"""`ortops convert`."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ortops
+from ortops.cli import options, terminal
+
+if TYPE_CHECKING:
+    import onnx
+
+
+@click.command()
+@click.argument("definition", type=options.FILE)
+@click.argument("weights", type=options.FILE, required=False)
+@click.option("-o", "--output", type=options.FILE, required=True, help="The .onnx file to write.")
+@options.legacy
+@click.option(
+    "--target",
+    type=click.Choice(["onnxruntime", "standard"]),
+    default="onnxruntime",
+    show_default=True,
+    help="'standard' inlines the custom ops, for other runtimes.",
+)
+@click.option("--tune", type=click.Choice(["cpu"]), help="Rewrite for ONNX Runtime's CPU provider.")
+@click.option(
+    "--precision",
+    type=click.Choice(["float32", "float16", "int8"]),
+    default="float32",
+    show_default=True,
+)
+@click.option("--calibration", type=options.FILE, help="A folder of typical pictures, for int8.")
+@click.option("--opset", type=int, default=18, show_default=True)
+@click.option("--nms", is_flag=True, help="Darknet: give detections in place of the heads.")
+@options.thresholds
+@click.option(
+    "--preprocess/--no-preprocess",
+    default=None,
+    help="Take a uint8 picture of any size. The four options below imply it; "
+    "with --no-preprocess they are only recorded.",
+)
+@options.preprocessing
+@click.option(
+    "--picture",
+    type=click.Choice(["rgb", "bgr"]),
+    help="The order that you will feed pictures in.  [default: rgb]",
+)
+@options.labels
+def convert(
+    definition: Path,
+    weights: Path | None,
+    output: Path,
+    nms: bool,
+    preprocess: bool | None,
+    picture: str | None,
+    **keywords: Any,
+) -> None:
+    """Convert a Caffe or Darknet model to ONNX."""
+    options.protect_inputs(output, definition, weights, keywords["labels"])
+    settings = options.take_preprocess(keywords) | ({"picture": picture} if picture else {})
+    settings["in_graph"] = bool(settings) if preprocess is None else preprocess
+    thresholds = options.take_thresholds(keywords)
+    with terminal.progress():
+        from ortops.converter import Nms
+
+        suppression = Nms(**thresholds) if nms or thresholds else False
+        model = ortops.convert(
+            definition, weights, nms=suppression, preprocess=settings, **keywords
+        )
+        logging.getLogger("ortops").info("Writing the file")
+        ortops.save(model, output)
+    _summarize(model, output)
+
+
+def _summarize(model: onnx.ModelProto, path: Path) -> None:
+    import onnx
+
+    from ortops.converter.deploy.metadata import Metadata
+
+    for role, values in (("input", model.graph.input), ("output", model.graph.output)):
+        for value in values:
+            tensor = value.type.tensor_type
+            sizes = terminal.shape(d.dim_value or d.dim_param for d in tensor.shape.dim)
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+            terminal.say(f"{role:<11}{value.name}  {dtype} {sizes}")
+    custom = Counter(f"{n.domain}::{n.op_type}" for n in model.graph.node if n.domain)
+    terminal.say("custom ops " + (", ".join(f"{n} x {op}" for op, n in custom.items()) or "none"))
+    for name, moved in Metadata.read({p.key: p.value for p in model.metadata_props}).drift.items():
+        terminal.say(f"moved      {name}  {moved}")
+    size = path.stat().st_size
+    terminal.say(f"wrote      {path}  {size / 2**20:,.2f} MiB, {len(model.graph.node):,} nodes")

@@ -1,0 +1,114 @@
+"""Write files so that a failure leaves what was there before."""
+
+import glob
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.wrappers_pb2 import UInt64Value
+
+from ortops.errors import ConversionError
+
+PROTOBUF_LIMIT = 2**31 - 1
+_SMALLEST_EXTERNAL = 1024  # bytes; shape inference must be able to read shorter tensors
+_ALIGNMENT = 2**16
+
+
+def write_atomically(path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot write {path}: it is not a regular file")
+    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
+    """Write a model atomically. Past 2 GiB its weights go to `<path>.<checksum>.data`."""
+    path = Path(path)
+    _protect_sources(model, path)
+    # One tensor at a time: serializing the model whole needs twice the memory.
+    tensors = [tensor.SerializeToString() for tensor in model.graph.initializer]
+    pieces = _assemble(model, tensors)
+    if sum(map(len, pieces)) <= PROTOBUF_LIMIT:
+        write_atomically(path, pieces)
+    else:
+        del tensors, pieces
+        _save_with_data(model, path)
+
+
+def _protect_sources(model: onnx.ModelProto, path: Path) -> None:
+    recorded = (json.loads(p.value) for p in model.metadata_props if p.key == "ortops.sources")
+    for role, digest in next(recorded, {}).items():
+        alike = role != "framework" and path.is_file() and path.stat().st_size == digest["bytes"]
+        if alike and hashlib.sha256(path.read_bytes()).hexdigest() == digest["sha256"]:
+            raise ConversionError(f"{path} is the model's {role}; write to another file")
+
+
+def _assemble(model: onnx.ModelProto, tensors: Iterable[bytes]) -> list[bytes]:
+    graph = _around(model.graph, "initializer", [[tensor] for tensor in tensors])
+    return _around(model, "graph", [graph])
+
+
+def _around(message: Any, name: str, values: Iterable[list[bytes]]) -> list[bytes]:
+    """Serialize a message, with one field's values given as serialized pieces."""
+    number, fields = message.DESCRIPTOR.fields_by_name[name].number, message.ListFields()
+    before = type(message)(**{f.name: value for f, value in fields if f.number < number})
+    after = type(message)(**{f.name: value for f, value in fields if f.number > number})
+    pieces = [before.SerializeToString()]
+    for value in values:
+        pieces += [_varint(number << 3 | 2), _varint(sum(map(len, value))), *value]
+    return [*pieces, after.SerializeToString()]
+
+
+def _varint(number: int) -> bytes:
+    return UInt64Value(value=number).SerializeToString()[1:] or b"\0"
+
+
+def _save_with_data(model: onnx.ModelProto, path: Path) -> None:
+    data, places, offset, checksum = [], {}, 0, 0
+    for tensor in model.graph.initializer:
+        if len(raw := tensor.raw_data) >= _SMALLEST_EXTERNAL:
+            data += [raw, padding := bytes(-len(raw) % _ALIGNMENT)]
+            places[tensor.name] = {"offset": offset, "length": len(raw)}
+            offset, checksum = offset + len(raw) + len(padding), zlib.crc32(raw, checksum)
+    # New weights get a new name, so the old model stays whole until it is replaced.
+    data_path = path.with_name(f"{path.name}.{checksum:08x}.data")
+    earlier = set(path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 8}.data"))
+
+    def stored(tensor: onnx.TensorProto) -> bytes:
+        if place := places.get(tensor.name):
+            tensor = onnx.TensorProto(
+                name=tensor.name, dims=tensor.dims, data_type=tensor.data_type
+            )
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in {"location": data_path.name, **place}.items():
+                tensor.external_data.add(key=key, value=str(value))
+        return tensor.SerializeToString()
+
+    write_atomically(data_path, data)
+    try:
+        write_atomically(path, _assemble(model, map(stored, model.graph.initializer)))
+    except OSError:
+        if data_path not in earlier:
+            data_path.unlink()
+        raise
+    for stale in earlier - {data_path}:
+        stale.unlink()
