@@ -16,9 +16,6 @@ from ortops.converter.graph.inference import infer_outputs
 from ortops.errors import ConversionError
 
 Array: TypeAlias = npt.NDArray[Any]
-# A size: a number where it is known now, else an int64 tensor of shape [1] that computes it.
-Dim: TypeAlias = "int | Tensor"
-Operand: TypeAlias = "ir.Value | Array | float | Sequence[float | Tensor]"
 
 _SHARED_BY_VALUE = 64  # constants up to this size are stored once per value
 
@@ -109,6 +106,11 @@ class Tensor(ir.Value):
     # Div truncates integers, which is floor division for sizes.
     __floordiv__ = __truediv__
     __rfloordiv__ = __rtruediv__
+
+
+# A size: a number where it is known now, else an int64 tensor of shape [1] that computes it.
+Dim: TypeAlias = int | Tensor
+Operand: TypeAlias = ir.Value | Array | float | Sequence[float | Tensor]
 
 
 def _equals(operand: Operand, number: int) -> bool:

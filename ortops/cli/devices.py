@@ -2,7 +2,7 @@
 
 import click
 
-from ortops.cli import options
+from ortops.cli import options, terminal
 
 
 @click.command()

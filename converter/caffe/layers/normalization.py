@@ -1,5 +1,6 @@
 """Layers that divide by a statistic."""
 
+import math
 from enum import Enum
 
 from ortops.converter.blocks.convolution import (
@@ -75,7 +76,7 @@ def local_response(
         raise ConversionError("local_size must be odd, and alpha and beta not negative")
     if norm_region is Region.ACROSS_CHANNELS:
         if not alpha or not beta:  # ONNX Runtime refuses these
-            return x * k**-beta
+            return x * math.pow(k, -beta)
         return op.LRN(x, size=local_size, alpha=alpha, beta=beta, bias=k)
     margin = [local_size // 2] * 2
     mean = average_pool(x * x, Pool([local_size] * 2, [1, 1], margin, margin), count_padding=True)

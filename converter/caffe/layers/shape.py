@@ -153,6 +153,7 @@ def batch_reindex(x: Tensor, indices: Tensor) -> Tensor:
 
 @caffe_layer("Filter")
 def filter_batch(first: Tensor, second: Tensor, *others: Tensor) -> list[Tensor]:
-    *bottoms, selector = [first, second, *others]
+    bottoms = [first, second, *others]
+    selector = bottoms.pop()
     chosen = cast(reshape(selector, selector.dims[:1]), BOOL)
     return [op.Compress(x, chosen, axis=0).shaped([None, *x.sizes[1:]]) for x in bottoms]
