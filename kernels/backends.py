@@ -1,9 +1,33 @@
-"""Which backend runs a call."""
+"""Which backend runs a call. PyOpenCL is imported only once it is needed."""
 
-from typing import Literal, NamedTuple, get_args
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from time import perf_counter
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
+
+if TYPE_CHECKING:
+    from pyopencl import CommandQueue
 
 Backend = Literal["auto", "numpy", "opencl"]
+Result = TypeVar("Result")
+
+# Below this many bytes, NumPy is done in about the time that OpenCL takes to start a kernel.
+SMALL = 384 * 1024
+
 _NAMES = get_args(Backend)
+# The calls on which `auto` tries the backend that is behind. Call 1 may include a compilation.
+_TRIALS = frozenset({1, 2, 8, 16, 64, 256, 1024, 4096})
+_forked = False
+
+
+class OpenCLUnavailableError(RuntimeError):
+    """OpenCL was asked for and cannot work here. The message says what to do."""
 
 
 class DeviceInfo(NamedTuple):
@@ -16,13 +40,112 @@ class DeviceInfo(NamedTuple):
 
 
 def devices() -> list[DeviceInfo]:
-    """List the OpenCL devices."""
-    return []
+    """Every OpenCL device, each tried with a small kernel. Empty if there is no driver."""
+    try:
+        load_opencl()
+    except OpenCLUnavailableError:
+        return []
+    from ortops.kernels.opencl import discovery
+
+    return discovery.survey()
+
+
+def default_queue() -> CommandQueue:
+    """The queue of `backend="opencl"`: a GPU if one works, unless ORTOPS_DEVICE names another."""
+    return _queue(prefer="GPU")
 
 
 def check_backend(name: str) -> None:
-    """Raise ValueError for an unknown name, RuntimeError if it is "opencl" and cannot work."""
+    """Raise ValueError for an unknown name, OpenCLUnavailableError if "opencl" cannot work."""
+    check_name(name)
+    if name == "opencl":
+        default_queue()
+
+
+def check_name(name: str, *, resident: bool = False) -> None:
+    """Check a backend's name, and that it can reach the data if that is on a device."""
     if name not in _NAMES:
         raise ValueError(f"backend must be 'auto', 'numpy' or 'opencl', not {name!r}")
-    if name == "opencl":
-        raise RuntimeError("the OpenCL kernels are not written yet")
+    if resident:
+        if name == "numpy":
+            raise ValueError("backend 'numpy' cannot work on an OpenCL device's arrays")
+        load_opencl()
+
+
+def load_opencl() -> None:
+    """Import PyOpenCL, unless it is unsafe or impossible to use it."""
+    if _forked:
+        raise OpenCLUnavailableError(
+            "OpenCL would hang in this process, which was forked from one that had loaded it. "
+            "Use backend='auto', or multiprocessing's 'spawn' start method."
+        )
+    try:
+        import pyopencl  # noqa: F401
+    except Exception as error:  # a broken install fails in more ways than ImportError
+        raise OpenCLUnavailableError(
+            f"PyOpenCL cannot be imported ({error}). Install it with `pip install pyopencl`."
+        ) from error
+
+
+def on_host(
+    backend: Backend,
+    job: Hashable,
+    nbytes: int,
+    with_numpy: Callable[[], Result],
+    with_opencl: Callable[[CommandQueue], Result],
+) -> Result:
+    """Do a host-to-host job. `auto` times both ways as the job recurs, and keeps to the faster."""
+    if backend == "opencl":
+        return with_opencl(default_queue())
+    if backend == "numpy" or nbytes < SMALL:
+        return with_numpy()
+    race = _race(job)
+    runner = race.next_runner()
+    start = perf_counter()
+    try:
+        # A CPU device works on host memory in place; a GPU would need two transfers.
+        result = with_opencl(_queue(prefer="CPU")) if runner == "opencl" else with_numpy()
+    except Exception:  # whatever is wrong with OpenCL, NumPy gives the same result
+        if runner == "numpy":
+            raise
+        race.opencl_failed = True
+        return with_numpy()
+    race.best[runner] = min(race.best[runner], perf_counter() - start)
+    return result
+
+
+@dataclass
+class _Race:
+    """The best time of each backend on one job. Threads may lose an update, which is harmless."""
+
+    best: dict[str, float] = field(default_factory=lambda: {"numpy": math.inf, "opencl": math.inf})
+    calls: int = 0
+    opencl_failed: bool = False
+
+    def next_runner(self) -> str:
+        ahead, behind = sorted(self.best, key=self.best.__getitem__)
+        runner = behind if self.calls in _TRIALS else ahead
+        self.calls += 1
+        return "numpy" if self.opencl_failed else runner
+
+
+@lru_cache(maxsize=1024)
+def _race(job: Hashable) -> _Race:
+    return _Race()
+
+
+def _queue(prefer: str) -> CommandQueue:
+    load_opencl()
+    from ortops.kernels.opencl import discovery
+
+    return discovery.choose(os.environ.get("ORTOPS_DEVICE", ""), prefer)
+
+
+def _note_fork() -> None:
+    # A driver's threads do not survive a fork, and the child would wait for them for ever.
+    global _forked
+    _forked = "pyopencl" in sys.modules
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_note_fork)

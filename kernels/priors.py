@@ -1,37 +1,76 @@
-"""SSD's PriorBox."""
+"""SSD's PriorBox, with OpenCV's explicit sizes and several centres per cell."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ortops.kernels.backends import Backend, check_backend
+from ortops.kernels.backends import Backend, check_name, on_host
+
+if TYPE_CHECKING:
+    from pyopencl import CommandQueue
+    from pyopencl.array import Array
 
 Floats = NDArray[np.float32]
+Numbers = tuple[float, ...]
+
+MAX_VALUES = 2**31 - 1  # Caffe's limit on a blob
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def prior_sizes(
-    min_size: ArrayLike, max_size: ArrayLike = (), aspect_ratio: ArrayLike = (), flip: bool = True
-) -> tuple[Floats, Floats]:
-    """The widths and heights in pixels of one cell's boxes, in SSD's order."""
-    smalls, larges = _positive("min_size", min_size), _positive("max_size", max_size)
-    if not smalls.size:
-        raise ValueError("PriorBox needs a min_size, or a width and a height")
-    if larges.size and (larges.size != smalls.size or (larges <= smalls).any()):
-        raise ValueError(f"each min_size {smalls} needs one greater max_size, not {larges}")
-    ratios = [np.float32(1)]
-    for ratio in _positive("aspect_ratio", aspect_ratio):
-        if all(abs(ratio - known) >= 1e-6 for known in ratios):
-            ratios += [ratio, 1 / ratio] if flip else [ratio]
-    roots = np.sqrt([ratio for ratio in ratios if abs(ratio - 1) >= 1e-6], dtype=np.float64)
-    boxes = []
-    for i, small in enumerate(map(int, smalls)):  # SSD truncates both sizes
-        boxes.append((small, small))
-        if larges.size:
-            boxes.append(((small * int(larges[i])) ** 0.5,) * 2)
-        boxes += [(small * root, small / root) for root in roots]
-    widths, heights = np.array(boxes, np.float32).T.copy()
-    return widths, heights
+class Priors(NamedTuple):
+    """A checked request. Every pair is (x, y), and all arithmetic on it is in float32."""
+
+    cells: tuple[int, int]
+    image: tuple[int, int]
+    step: Numbers
+    boxes: tuple[Numbers, ...]  # of one cell: centre x and y in cells, width and height in pixels
+    variance: Numbers
+    clip: bool
+
+    @property
+    def total(self) -> int:
+        return math.prod(self.cells) * len(self.boxes)
 
 
+class _Keywords(TypedDict, total=False):
+    flip: bool
+    clip: bool
+    variance: ArrayLike
+    step: ArrayLike | None
+    offset: float
+    width: ArrayLike
+    height: ArrayLike
+    offset_w: ArrayLike
+    offset_h: ArrayLike
+    backend: Backend
+
+
+@overload
+def prior_box(
+    feature_size: ArrayLike,
+    image_size: ArrayLike,
+    min_size: ArrayLike = (),
+    max_size: ArrayLike = (),
+    aspect_ratio: ArrayLike = (),
+    **keywords: Unpack[_Keywords],
+) -> Floats: ...
+@overload
+def prior_box(
+    feature_size: ArrayLike,
+    image_size: ArrayLike,
+    min_size: ArrayLike = (),
+    max_size: ArrayLike = (),
+    aspect_ratio: ArrayLike = (),
+    *,
+    queue: CommandQueue,
+    allocator: Any = None,
+    **keywords: Unpack[_Keywords],
+) -> Array: ...
 def prior_box(
     feature_size: ArrayLike,
     image_size: ArrayLike,
@@ -49,56 +88,154 @@ def prior_box(
     offset_w: ArrayLike = (),
     offset_h: ArrayLike = (),
     backend: Backend = "auto",
-) -> Floats:
-    """Float32 (1, 2, 4 * priors): corners by (row, column, size, offset), then variances."""
-    check_backend(backend)
-    rows, columns = _size("feature_size", feature_size)
-    image = np.array(_size("image_size", image_size)[::-1], np.float32)
-    widths, heights = _positive("width", width), _positive("height", height)
-    if widths.size != heights.size:
-        raise ValueError(f"width {widths} and height {heights} must pair up")
-    if not widths.size:
-        widths, heights = prior_sizes(min_size, max_size, aspect_ratio, flip)
-    xs, ys = _floats("offset_w", offset_w), _floats("offset_h", offset_h)
-    if xs.size != ys.size:
-        raise ValueError(f"offset_w {xs} and offset_h {ys} must pair up")
-    if not xs.size:
-        xs = ys = _floats("offset", offset)
-    variances = _positive("variance", variance)
-    if variances.size not in (1, 4):
-        raise ValueError(f"variance needs one value or four, not {variances}")
-    steps = _floats("step", 0 if step is None else step)[::-1]
-    if steps.size not in (1, 2) or (steps < 0).any():
-        raise ValueError(f"step must be one or two numbers, none negative, not {step!r}")
-    steps = np.where(steps > 0, steps, image / np.array([columns, rows], np.float32))
-    out = np.empty((2, rows, columns, widths.size, xs.size, 4), np.float32)
-    for axis, (count, sizes, offsets) in enumerate([(columns, widths, xs), (rows, heights, ys)]):
-        centres = (np.arange(count, dtype=np.float32)[:, None, None] + offsets) * steps[axis]
-        for corner, sign in [(axis, -0.5), (axis + 2, 0.5)]:
-            edges = (centres + sign * sizes[:, None]) / image[axis]
-            out[0, ..., corner] = edges[:, None] if axis else edges
-    if clip:
-        out[0].clip(0, 1, out=out[0])
-    out[1] = variances
-    return out.reshape(1, 2, -1)
+    queue: CommandQueue | None = None,
+    allocator: Any = None,
+) -> Floats | Array:
+    """Float32 (1, 2, 4 * priors): corners by (row, column, size, offset), then variances.
+
+    `feature_size`, `image_size` and a pair of steps are (height, width); a step of 0 or None is
+    image / map. With a PyOpenCL `queue` (and `allocator`), the result stays on its device.
+    """
+    check_name(backend, resident=queue is not None)
+    cells, image = _size("feature_size", feature_size), _size("image_size", image_size)
+    boxes = _cell_boxes(
+        _numbers("min_size", min_size),
+        _numbers("max_size", max_size),
+        _numbers("aspect_ratio", aspect_ratio),
+        bool(flip),
+        (_numbers("width", width), _numbers("height", height)),
+        (_numbers("offset_w", offset_w), _numbers("offset_h", offset_h)),
+        _numbers("offset", offset),
+    )
+    priors = Priors(cells, image, _steps(step, cells, image), boxes, _four(variance), bool(clip))
+    if 8 * priors.total > MAX_VALUES:
+        raise ValueError(
+            f"feature_size {cells[::-1]} with {len(boxes)} boxes a cell gives "
+            f"{8 * priors.total} values; the limit is {MAX_VALUES}"
+        )
+    if queue is not None:
+        from ortops.kernels.opencl.prior_box import on_device
+
+        return on_device(queue, priors, allocator)
+    result = np.empty((1, 2, 4 * priors.total), np.float32)
+
+    def with_opencl(queue: CommandQueue) -> None:
+        from ortops.kernels.opencl.prior_box import to_host
+
+        to_host(queue, priors, result)
+
+    on_host(backend, priors, result.nbytes, lambda: _with_numpy(priors, result), with_opencl)
+    return result
 
 
-def _floats(name: str, values: ArrayLike) -> Floats:
-    array = np.array(values, np.float32).ravel()
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, not {values!r}")
-    return array
+def prior_sizes(
+    min_size: ArrayLike, max_size: ArrayLike = (), aspect_ratio: ArrayLike = (), flip: bool = True
+) -> tuple[Floats, Floats]:
+    """The widths and heights in pixels of one cell's boxes, in SSD's order."""
+    smalls, larges = _numbers("min_size", min_size), _numbers("max_size", max_size)
+    if not smalls:
+        raise ValueError("PriorBox needs a min_size, or else a width and a height")
+    if min(smalls) < 1:
+        raise ValueError(f"min_size must be at least one pixel, not {smalls}")
+    if larges and (len(larges) != len(smalls) or np.less_equal(larges, smalls).any()):
+        raise ValueError(f"each min_size of {smalls} needs one greater max_size, not {larges}")
+    ratios = [np.float32(1)]
+    for ratio in np.array(_positive("aspect_ratio", aspect_ratio), np.float32):
+        if all(abs(ratio - known) >= 1e-6 for known in ratios):
+            ratios += [ratio, 1 / ratio] if flip else [ratio]
+    roots = [math.sqrt(ratio) for ratio in ratios if abs(ratio - 1) >= 1e-6]
+    sizes: list[Numbers] = []
+    for i, small in enumerate(int(np.float32(size)) for size in smalls):  # SSD truncates
+        sizes.append((small, small))
+        if larges:
+            sizes.append((math.sqrt(small * int(np.float32(larges[i]))),) * 2)
+        sizes += [(small * root, small / root) for root in roots]
+    widths, heights = np.array(sizes, np.float32).T.copy()
+    return widths, heights
 
 
-def _positive(name: str, values: ArrayLike) -> Floats:
-    array = _floats(name, values)
-    if (array <= 0).any():
-        raise ValueError(f"{name} must be positive, not {values!r}")
-    return array
+def _with_numpy(priors: Priors, result: Floats) -> None:
+    """A corner's x depends on the column alone and its y on the row, so the two are added."""
+    boxes = np.array(priors.boxes, np.float32)
+    by_column, by_row = (np.zeros((n, len(boxes), 4), np.float32) for n in priors.cells)
+    for axis, corners in enumerate((by_column, by_row)):
+        cell = np.arange(len(corners)).astype(np.float32)[:, None]
+        centre, half = (cell + boxes[:, axis]) * priors.step[axis], boxes[:, axis + 2] / 2
+        corners[..., axis] = (centre - half) / priors.image[axis]
+        corners[..., axis + 2] = (centre + half) / priors.image[axis]
+        if priors.clip:
+            corners.clip(0, 1, out=corners)
+    grid = result.reshape(2, len(by_row), *by_column.shape)
+    np.add(by_column, by_row[:, None], out=grid[0])
+    # Four floats at once, as one 16-byte element.
+    result[0, 1].view("c16")[:] = np.array(priors.variance, np.float32).view("c16")
+
+
+@lru_cache(maxsize=256)
+def _cell_boxes(
+    min_size: Numbers,
+    max_size: Numbers,
+    aspect_ratio: Numbers,
+    flip: bool,
+    explicit: tuple[Numbers, Numbers],
+    offsets: tuple[Numbers, Numbers],
+    offset: Numbers,
+) -> tuple[Numbers, ...]:
+    sizes = _pairs(
+        "width and height", _positive("width", explicit[0]), _positive("height", explicit[1])
+    )
+    if sizes and (min_size or max_size or aspect_ratio):
+        raise ValueError(
+            f"width and height {explicit} rule out min_size {min_size}, max_size {max_size} "
+            f"and aspect_ratio {aspect_ratio}"
+        )
+    if len(offset) != 1:
+        raise ValueError(
+            f"offset must be one number, not {offset}; offset_w and offset_h are lists"
+        )
+    sizes = sizes or list(zip(*prior_sizes(min_size, max_size, aspect_ratio, flip), strict=True))
+    centres = _pairs("offset_w and offset_h", *offsets) or [offset * 2]
+    return tuple((*centre, *map(float, size)) for size in sizes for centre in centres)
+
+
+def _steps(step: ArrayLike | None, cells: tuple[int, int], image: tuple[int, int]) -> Numbers:
+    steps = _numbers("step", 0 if step is None else step)
+    if len(steps) not in (1, 2) or min(steps) < 0:
+        raise ValueError(f"step must be one number or (step_h, step_w), none negative, not {steps}")
+    return steps[-1] or image[0] / cells[0], steps[0] or image[1] / cells[1]
+
+
+def _four(variance: ArrayLike) -> Numbers:
+    values = _positive("variance", variance) or (0.1,)
+    if len(values) not in (1, 4):
+        raise ValueError(f"variance needs one value or four, not {values}")
+    return values * (4 // len(values))
 
 
 def _size(name: str, size: ArrayLike) -> tuple[int, int]:
+    """(height, width) as (x, y)."""
     array = np.asarray(size)
-    if array.shape != (2,) or array.dtype.kind not in "iu" or (array < 1).any():
+    if array.shape != (2,) or array.dtype.kind not in "iu" or min(array.tolist()) < 1:
         raise ValueError(f"{name} must be two positive integers (height, width), not {size!r}")
-    return int(array[0]), int(array[1])
+    return int(array[1]), int(array[0])
+
+
+def _pairs(names: str, first: Numbers, second: Numbers) -> list[Numbers]:
+    if len(first) != len(second):
+        raise ValueError(f"{names} must be equally many, not {first} and {second}")
+    return list(zip(first, second, strict=True))
+
+
+def _positive(name: str, values: ArrayLike) -> Numbers:
+    numbers = _numbers(name, values)
+    if numbers and min(numbers) <= 0:
+        raise ValueError(f"{name} must be positive, not {numbers}")
+    return numbers
+
+
+def _numbers(name: str, values: ArrayLike) -> Numbers:
+    array = np.asarray(values)
+    numbers = tuple(array.ravel().tolist())
+    if array.dtype.kind not in "iuf" or not all(abs(n) <= _FLOAT32_MAX for n in numbers):
+        raise ValueError(f"{name} must be finite numbers, not {values!r}")
+    return numbers

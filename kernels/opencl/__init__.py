@@ -1,0 +1,1 @@
+"""The OpenCL backend. Importing any module in here imports PyOpenCL."""
