@@ -100,6 +100,7 @@ class Lowering:
         self.warnings = list(net.warnings)
         self.facts: dict[str, Any] = {}
         self.computed = 0
+        self._last_versions = {b.name: b for record in net.layers for b in record.outputs}
 
     def run(self, *, keep_going: bool = False) -> Lowering:
         """Build the graph. `keep_going` collects problems and lowers what they leave in reach."""
@@ -174,7 +175,9 @@ class Lowering:
                 shapes = ", ".join(str(x.shape) for x in inputs)
                 raise ConversionError(f"its input {shapes} is too small and leaves no output")
             if tensor.producer() in layer.nodes:
-                tensor.name = current().unique(blob.name or record.type)
+                # A name that is rewritten in place means its last value.
+                last = self._last_versions[blob.name] is blob
+                tensor.name = current().unique(blob.name if last else f"{record.name}/output")
             self.tensors[blob] = tensor
         self.layers[record] = layer
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ortops import __version__
-from ortops.cli import convert, devices, run, terminal
+from ortops.cli import convert, devices, inspect, run, terminal, verify
 
 
 class _Commands(click.Group):
@@ -34,5 +34,5 @@ def main() -> None:
     """Convert Caffe and Darknet models to ONNX, and run them."""
 
 
-for command in (convert.convert, run.run, devices.devices):
+for command in (convert.convert, run.run, inspect.inspect, verify.verify, devices.devices):
     main.add_command(command)

@@ -1,0 +1,171 @@
+"""Run a conversion and its reference on one input, and line up their tensors."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+
+from ortops.converter import convert, pipeline
+from ortops.converter.deploy.feeding import picture_feeder
+from ortops.converter.deploy.metadata import Metadata
+from ortops.converter.deploy.preprocess import Preprocess
+from ortops.converter.graph import Array
+from ortops.converter.legacy.files import Source
+from ortops.converter.legacy.inputs import InputShapes
+from ortops.converter.legacy.lowering import Lowering
+from ortops.converter.legacy.net import LAYER_PREFIX
+from ortops.converter.legacy.records import Shape
+from ortops.converter.legacy.weights import Weights
+from ortops.errors import suggestion
+from ortops.pictures import read_picture
+from ortops.session import InferenceSession
+from ortops.verification import opencv
+from ortops.verification.compare import TOLERANCE, Report, compare
+
+Reference: TypeAlias = str | os.PathLike[str] | Mapping[str, Array]
+
+
+def verify(
+    definition: Source,
+    weights: Source | None = None,
+    *,
+    reference: Reference | None = None,
+    picture: Source | None = None,
+    preprocess: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    tolerance: float = TOLERANCE,
+    input_shapes: InputShapes | None = None,
+    outputs: list[str] | None = None,
+    **options: Any,
+) -> Report:
+    """Convert a model with `options`, and compare its layers with a reference.
+
+    The reference holds arrays by tensor or layer name, the inputs among them. Without one it is
+    OpenCV 4. An input that is not recorded comes from the picture, or else from the seed.
+    """
+    net, recorded = pipeline.read(definition, weights), _load(reference)
+    for blob in net.inputs:
+        if blob.name in recorded and recorded[blob.name].ndim > 1:
+            net.inputs[blob] = recorded[blob.name].shape
+    plan = Lowering(net, Weights(), input_shapes, outputs)
+    settings = Preprocess.of(preprocess or {}).over(net.preprocess)
+    shapes = {blob.name: shape for blob, shape in plan.shapes.items()}
+    inputs = _inputs(shapes, recorded, picture, settings, seed)
+    order = {record: index for index, record in enumerate(plan.records)}
+
+    unused = []
+    if reference is None:
+        theirs = opencv.record_layers(net, inputs)
+        wanted = {LAYER_PREFIX + r.name: values for r, values in theirs.items() if r in order}
+    else:
+        known = {b.name for r in order for b in r.outputs} | {r.name for r in order}
+        wanted = {name: recorded[name] for name in recorded if name in known - inputs.keys()}
+        unused = [name for name in recorded if name not in wanted and name not in inputs]
+        _check_overlap(wanted, unused, known)
+    # Of a layer with several outputs, the reference holds the first.
+    chosen = {key: next(iter(net.select([key]).items())) for key in wanted}
+    sizes = {name: values.shape for name, values in inputs.items()}
+    model = convert(definition, weights, input_shapes=sizes, outputs=list(wanted), **options)
+    results = _run(model, inputs)
+
+    report = Report("OpenCV 4" if reference is None else "the recorded arrays", [], unused)
+    layers = [(blob.producer, key) for key, (_, blob) in chosen.items() if blob.producer]
+    for record, key in sorted(layers, key=lambda pair: order.get(pair[0], len(order))):
+        name, blob = chosen[key]
+        got, want = results[name], wanted[key]
+        want = opencv.in_our_layout(record, want, got) if reference is None else want
+        item = compare(record.name, blob.name, got, want, tolerance)
+        if reference is None and not item.agrees and not report.first_divergence:
+            earlier = plan.records[: order[record]]
+            report.known_difference = opencv.known_difference(record, earlier, item.error)
+        report.comparisons.append(item)
+    return report
+
+
+def verify_converted(
+    model: onnx.ModelProto,
+    reference: Reference,
+    *,
+    picture: Source | None = None,
+    preprocess: Mapping[str, Any] | None = None,
+    tolerance: float = TOLERANCE,
+) -> Report:
+    """Compare the outputs of a finished file, which no longer has all its layers."""
+    recorded = _load(reference)
+    metadata = Metadata.read({entry.key: entry.value for entry in model.metadata_props})
+    settings = Preprocess.of(preprocess or {}).over(metadata.preprocess)
+    shapes: dict[str, Shape] = {
+        value.name: [d.dim_value or d.dim_param for d in value.type.tensor_type.shape.dim]
+        for value in model.graph.input
+    }
+    if picture is not None and metadata.preprocess.get("in_graph"):
+        pixels = read_picture(picture)[None, ..., :: 1 if settings["picture"] == "rgb" else -1]
+        recorded[model.graph.input[0].name], picture = pixels, None
+    inputs = _inputs(shapes, recorded, picture, settings, seed=0)
+    results = _run(model, inputs)
+    wanted = {name: recorded[name] for name in results if name in recorded}
+    unused = [name for name in recorded if name not in wanted and name not in inputs]
+    _check_overlap(wanted, unused, set(results))
+    items = [compare(name, name, results[name], want, tolerance) for name, want in wanted.items()]
+    return Report("the recorded arrays", items, unused)
+
+
+def _load(reference: Reference | None) -> dict[str, Array]:
+    if reference is None or isinstance(reference, Mapping):
+        return {name: np.asarray(values) for name, values in (reference or {}).items()}
+    try:
+        with np.load(reference) as archive:
+            return dict(archive)
+    except (ValueError, EOFError, TypeError, AttributeError) as error:
+        raise ValueError(f"{os.fspath(reference)}: it is not an .npz of named arrays") from error
+
+
+def _check_overlap(wanted: Mapping[str, Array], unused: list[str], known: set[str]) -> None:
+    if not wanted:
+        hint = suggestion(unused[0], known) if unused else ""
+        raise ValueError(f"the reference names no tensor of the model; it has {unused[:5]}.{hint}")
+
+
+def _inputs(
+    shapes: Mapping[str, Shape],
+    recorded: Mapping[str, Array],
+    picture: Source | None,
+    settings: dict[str, Any],
+    seed: int,
+) -> dict[str, Array]:
+    inputs, generator = {}, np.random.default_rng(seed)
+    for position, (name, shape) in enumerate(shapes.items()):
+        sizes = [
+            size if isinstance(size, int) else 0 if axis else 1 for axis, size in enumerate(shape)
+        ]
+        is_picture = position == 0 and len(shape) == 4 and shape[1] in (1, 3)
+        if name in recorded:
+            inputs[name] = (
+                recorded[name].reshape(sizes) if recorded[name].ndim == 1 else recorded[name]
+            )
+        elif recorded and picture is None:
+            raise ValueError(
+                f"the reference lacks the input {name!r}; record it, or give the picture"
+            )
+        elif picture is not None and is_picture:
+            inputs[name] = picture_feeder(shape, settings)(read_picture(picture))
+        elif not all(sizes):
+            raise ValueError(f"the input {name!r} is {list(shape)}; give its size, or a picture")
+        elif is_picture:
+            noise = generator.integers(0, 256, (*sizes[2:], 3), np.uint8)
+            inputs[name] = picture_feeder(shape, settings)(noise)
+        else:
+            inputs[name] = generator.random(sizes, np.float32)
+    return inputs
+
+
+def _run(model: onnx.ModelProto, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    session = InferenceSession(model)
+    feeds = {
+        value.name: inputs[value.name].astype(np.uint8 if "uint8" in value.type else np.float32)
+        for value in session.get_inputs()
+    }
+    names = [value.name for value in session.get_outputs()]
+    return dict(zip(names, session.run(names, feeds), strict=True))
