@@ -1,4 +1,4 @@
-"""Time the ops inside sessions: a whole `run`, beside the same file in a stock ONNX Runtime."""
+"""Time the ops inside sessions, beside the same file in a stock ONNX Runtime."""
 
 import subprocess
 import sys
@@ -20,6 +20,8 @@ from rich.table import Table
 from ortops import ops
 from ortops.ops.op import Array
 from ortops.session import InferenceSession, register
+
+COPIES = 5
 
 Case = tuple[str, bytes, dict[str, Array]]
 
@@ -80,6 +82,17 @@ def cases() -> Iterator[Case]:
     yield from (prior_box(1, 4), prior_box(19, 6), prior_box(38, 4))
 
 
+def with_copies(content: bytes) -> bytes:
+    """The model with more of its two nodes, which ONNX Runtime runs though nothing reads them."""
+    model = onnx.load_from_string(content)
+    op, reshape = model.graph.node
+    for i in range(COPIES):
+        model.graph.node.extend([op, reshape])
+        model.graph.node[-2].output[0] = model.graph.node[-1].input[0] = f"raw{i}"
+        model.graph.node[-1].output[0] = f"y{i}"
+    return model.SerializeToString()
+
+
 def microseconds(*calls: Callable[[], object]) -> list[float]:
     """The best mean of each call over interleaved rounds."""
     number = max(3, int(0.01 / min(timeit.repeat(calls[0], number=1))))
@@ -100,9 +113,10 @@ def start_up(statement: str) -> float:
 
 
 def main() -> None:
-    table = Table("us a run", "InferenceSession", "register()", "stock (body)", "ours / stock")
+    table = Table("Microseconds", "one more node", "run: ours", "registered", "stock")
     for name, model, feed in cases():
         sessions = [
+            InferenceSession(with_copies(model)),
             InferenceSession(model),
             ort.InferenceSession(model, register()),
             ort.InferenceSession(model),
@@ -110,8 +124,8 @@ def main() -> None:
         calls = [partial(session.run, None, feed) for session in sessions]
         for call in calls:
             np.testing.assert_array_equal(call()[0], calls[-1]()[0])
-        times = microseconds(*calls)
-        table.add_row(name, *(f"{t:.1f}" for t in times), f"{times[0] / times[-1]:.2f}")
+        repeated, *runs = microseconds(*calls)
+        table.add_row(name, *(f"{t:.1f}" for t in [(repeated - runs[0]) / COPIES, *runs]))
     Console().print(table)
     for module in ("ortops.session", "onnxruntime"):
         took = start_up(f"import {module}; {module}.InferenceSession('m.onnx')")

@@ -16,7 +16,7 @@ from ortops.ops import DOMAIN, extensions
 from ortops.ops.guard import Run
 from ortops.ops.python_layer import layer_name
 from ortops.ops.state import state
-from ortops.ops.survey import survey
+from ortops.ops.survey import Survey, survey
 
 if TYPE_CHECKING:
     import onnx
@@ -77,16 +77,17 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         self.backend = backend
         self._options = options = sess_options or ort.SessionOptions()
         source = _source(model)
-        found = survey(source)
         # What cannot be surveyed, such as ONNX Runtime's own format, may hold the ops.
-        domains = found.domains if found else {DOMAIN}
+        domains, exposed, texts = survey(source) or Survey({DOMAIN}, set(), [])
+        if not all(text.isascii() for text in texts):  # The extensions abort on bad UTF-8.
+            raise ValueError("the string attributes of a Python op must be ASCII")
         self._has_python_ops = bool(domains) and (domains != {DOMAIN} or extensions.installed())
         if self._has_python_ops:
             _register_domains(options, domains)
-            if found and found.exposed:
+            if exposed:
                 from ortops.ops.shield import shield  # It imports onnx, and is seldom needed.
 
-                source = shield(source, found.exposed, options)
+                source = shield(source, exposed, options)
         with self._safe_options():
             super().__init__(source, options, providers, provider_options, **kwargs)
 

@@ -55,13 +55,15 @@ def _declare(core: ModuleType, domain: str, *ops: Op) -> None:
 
     state.declared.add(domain)
     for op in ops:
-        core.Opdef.create(
+        definition = core.Opdef.create(
             guard.contain(op),
             op_type=f"{domain}::{op.name}",
             inputs=[code(name) for name in op.inputs],
             outputs=[code(name) for name in op.outputs],
             attrs={key: code(name) for key, name in op.attributes.items()},
         )
+        # `contain` converts the attributes, faster and inside its `try`.
+        definition.cast_attributes = dict
 
 
 def _import_core() -> ModuleType:

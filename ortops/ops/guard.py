@@ -51,13 +51,16 @@ class Output:
 def contain(op: Op) -> Callable[..., tuple[Output, ...]]:
     """The op's kernel as the extensions call it. On failure its outputs are empty."""
     dtypes = [np.dtype(name) for name in op.outputs]
+    integers = [name for name, kind in op.attributes.items() if kind == "int64"]
     empty = tuple(Output(np.empty(0), dtype) for dtype in dtypes)
 
-    def call(*inputs: Array, **attributes: object) -> tuple[Output, ...]:
+    def call(*inputs: Array, **attributes: Any) -> tuple[Output, ...]:
         run = state.run.get()
         if run and run.error is not None:
             return empty
         try:
+            for name in integers:
+                attributes[name] = int(attributes[name])
             kernel = state.layers.get(op.domain, op).kernel
             results = kernel(run.backend if run else state.default_backend, *inputs, **attributes)
             return tuple(map(Output, results, dtypes))
@@ -90,7 +93,7 @@ class Run:
             state.running.add(self)
             if state.exiting:
                 raise RuntimeError("Python ops cannot run while the interpreter is exiting")
-            if threading.current_thread() is threading.main_thread():
+            if threading.get_ident() == threading.main_thread().ident:
                 for number in SIGNALS:
                     if callable(handler := _signal.getsignal(number)):
                         handlers[number] = handler

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import mmap
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -25,6 +25,8 @@ class Survey(NamedTuple):
     """The model's domains that hold Python ops."""
     exposed: set[str]
     """Outputs of Python ops that are read by anything but a Reshape."""
+    texts: list[bytes]
+    """The string attributes of Python ops."""
 
 
 class Message:
@@ -48,6 +50,8 @@ class Message:
             raise ValueError("the message is cut short")
 
     def _varint(self, at: int) -> tuple[int, int]:
+        if (value := self._data[at]) < 128:
+            return value, at + 1
         value = 0
         for shift in range(0, 70, 7):
             byte = self._data[at]
@@ -57,58 +61,64 @@ class Message:
                 break
         return value, at
 
-    def messages(self, field: int) -> list[Message]:
-        return [Message(self._data, *span) for span in self._spans[field]]
+    def messages(self, field: int, *words: str) -> list[Message]:
+        """With `words`, only those that mention one of them: most of a graph can be skipped."""
+        mentions = re.compile("|".join(map(re.escape, words)).encode()).search
+        spans = self._spans[field]
+        return [Message(self._data, *span) for span in spans if mentions(self._data, *span)]
+
+    def values(self, field: int) -> list[bytes]:
+        return [self._data[start:end] for start, end in self._spans[field]]
 
     def strings(self, field: int) -> list[str]:
-        return [self._data[start:end].decode() for start, end in self._spans[field]]
+        return [value.decode() for value in self.values(field)]
 
 
 def survey(model: str | bytes) -> Survey | None:
     """Survey a file or its content. None if it is not ONNX protobuf: ONNX Runtime will judge it."""
-    with contextlib.ExitStack() as stack:
-        try:
-            data: Buffer
-            if isinstance(model, str):
-                file = stack.enter_context(open(model, "rb"))
-                data = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            else:
-                data = model
-            if data[4:8] == b"ORTM":
-                return None
-            root = Message(data, 0, len(data))
-            graphs = root.messages(MODEL_GRAPH)
-            nodes = [node for graph in graphs for node in graph.messages(GRAPH_NODE)]
-            domains = _domains(root, nodes)
-            ours = [node for node in nodes if domains.intersection(node.strings(NODE_DOMAIN))]
-            attributes = [item for node in ours for item in node.messages(NODE_ATTRIBUTE)]
-            exposed = _exposed(graphs, nodes, ours) if ours else set()
-        except (OSError, ValueError, LookupError):
-            return None
-        try:
-            for attribute in attributes:
-                attribute.strings(ATTRIBUTE_STRING)
-        except UnicodeDecodeError as error:  # The extensions would abort on it.
-            raise ValueError(f"an attribute of a Python op is not UTF-8: {error}") from None
-        return Survey(domains, exposed)
+    try:
+        if isinstance(model, bytes):
+            return _survey(model)
+        with (
+            open(model, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            return _survey(data)
+    except (OSError, ValueError, LookupError):
+        return None
 
 
-def _domains(model: Message, nodes: list[Message]) -> set[str]:
+def _survey(data: Buffer) -> Survey:
+    if data[4:8] == b"ORTM":
+        raise ValueError("this is ONNX Runtime's own format")
+    model = Message(data, 0, len(data))
+    graphs = model.messages(MODEL_GRAPH)
+    nodes = [node for graph in graphs for node in graph.messages(GRAPH_NODE, DOMAIN)]
+    nodes = [node for node in nodes if any(map(_is_ours, node.strings(NODE_DOMAIN)))]
+
+    # The imports cover nested nodes; ONNX Runtime also accepts a domain that is not imported.
     opsets = model.messages(MODEL_OPSET)
     for function in model.messages(MODEL_FUNCTION):
         opsets += function.messages(FUNCTION_OPSET)
-    names = {name for opset in opsets for name in opset.strings(OPSET_DOMAIN)}
-    # ONNX Runtime also accepts a registered domain that the model does not import.
-    names.update(name for node in nodes for name in node.strings(NODE_DOMAIN))
-    return {name for name in names if name == DOMAIN or name.startswith(DOMAIN_PREFIX)}
+    domains = {name for opset in opsets for name in opset.strings(OPSET_DOMAIN) if _is_ours(name)}
+    domains.update(name for node in nodes for name in node.strings(NODE_DOMAIN))
+
+    results = {name for node in nodes for name in node.strings(NODE_OUTPUT)}
+    exposed = {name for graph in graphs if results for name in _exposed(graph, results)}
+    attributes = [attribute for node in nodes for attribute in node.messages(NODE_ATTRIBUTE)]
+    texts = [text for attribute in attributes for text in attribute.values(ATTRIBUTE_STRING)]
+    return Survey(domains, exposed, texts)
 
 
-def _exposed(graphs: list[Message], nodes: list[Message], ours: list[Message]) -> set[str]:
+def _is_ours(domain: str) -> bool:
+    return domain == DOMAIN or domain.startswith(DOMAIN_PREFIX)
+
+
+def _exposed(graph: Message, results: set[str]) -> set[str]:
     read: set[str] = set()
-    for graph in graphs:
-        for output in graph.messages(GRAPH_OUTPUT):
-            read.update(output.strings(VALUE_NAME))
-    for node in nodes:
+    for output in graph.messages(GRAPH_OUTPUT):
+        read.update(output.strings(VALUE_NAME))
+    for node in graph.messages(GRAPH_NODE, *results):
         if node.strings(NODE_TYPE) != ["Reshape"]:
             read.update(node.strings(NODE_INPUT))
-    return {name for node in ours for name in node.strings(NODE_OUTPUT) if name in read}
+    return read & results

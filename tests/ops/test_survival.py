@@ -57,7 +57,7 @@ def test_whatever_a_users_function_raises_or_returns(child):
 
         model = layer_model("Bad", np.negative)
         model.graph.node[0].attribute[0].s = b"\\xff"
-        assert "UTF-8" in str(failure(InferenceSession, model))
+        assert "ASCII" in str(failure(InferenceSession, model))
     """)
 
 
