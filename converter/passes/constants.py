@@ -41,12 +41,22 @@ def _foldable(graph: ir.Graph) -> dict[ir.Node, None]:
         inputs = [value for value in node.inputs if value is not None]
         if node.domain or node.op_type == "Loop" or any(v.is_graph_output() for v in node.outputs):
             continue
+        if _unpacks(node):
+            continue
         if all(value.const_value is not None or value.producer() in nodes for value in inputs):
             shapes = [v.shape for v in node.outputs if v.shape is not None and v.shape.is_static()]
             size = sum(math.prod(shape.numpy()) for shape in shapes)
             if size <= min(_LARGEST, budget):
                 nodes[node], budget = None, budget - size
     return nodes
+
+
+def _unpacks(node: ir.Node) -> bool:
+    """Weights that are stored in fewer bits must stay so."""
+    halved = (
+        node.op_type == "Cast" and node.inputs[0] and node.inputs[0].dtype == ir.DataType.FLOAT16
+    )
+    return bool(halved) or node.op_type == "DequantizeLinear"
 
 
 def _evaluate(model: ir.Model, nodes: dict[ir.Node, None], results: list[ir.Value]) -> list[Array]:
