@@ -1,6 +1,7 @@
 // Put in front of every kernel.
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED(i, count) _Pragma("unroll") for (uint i = 0; i < (count); i++)
 #define JOIN_NOW(a, b) a##b
 #define JOIN(a, b) JOIN_NOW(a, b)
 

@@ -2,14 +2,14 @@
 // ACROSS counts words that are consecutive in the source, ALONG in the target.
 
 typedef struct {
-    long length, source_stride, target_stride;
+    long length, step, source_stride, target_stride;
 } Loop;
 
 typedef struct {
-    long source_pitch, target_pitch;  // from one vector of a block to the next
+    long source_pitch, target_pitch;  // from one vector or row of a block to the next
     long grid_rank, tile_rank;
     GridAxis grid[GRID_RANK];
-    Loop loops[TILE_RANK];  // innermost first
+    Loop loops[TILE_RANK];  // innermost first; only the first two step by more than 1
 } Plan;
 
 // PoCL splits vload8 into scalar loads, but keeps a packed vector whole.
@@ -17,39 +17,40 @@ typedef JOIN(WORD, 8) Vector;
 typedef struct __attribute__((packed)) { Vector words; } Unaligned;
 
 #define VECTORS (ACROSS * ALONG / 8)
-#define EACH_VECTOR _Pragma("unroll") for (int v = 0; v < VECTORS; v++)
 
 // Word i of the turned block.
 #define READ_AT(i) ((i) % ALONG * ACROSS + (i) / ALONG)
 #define TURNED(i) block[READ_AT(i) / 8][READ_AT(i) % 8]
 
-INLINE void copy_block(global const WORD *source, long source_pitch,
-                       global WORD *target, long target_pitch)
+INLINE void copy_block(global const WORD *source, global WORD *target,
+                       long source_pitch, long target_pitch)
 {
-#if VECTORS == 0
-    *target = *source;
+#if !VECTORISED
+    UNROLLED(a, ACROSS) UNROLLED(b, ALONG)
+        target[a * target_pitch + b] = source[b * source_pitch + a];
 #else
     Vector block[VECTORS], turned[VECTORS];
-    EACH_VECTOR block[v] = ((global const Unaligned *)(source + v * source_pitch))->words;
+    UNROLLED(v, VECTORS) block[v] = ((global const Unaligned *)(source + v * source_pitch))->words;
 #if ALONG == 8 && (ACROSS == 4 || ACROSS == 8)
     // Parting even and odd words, again and again, compiles to far fewer shuffles.
     #pragma unroll
     for (int parts = 1; parts < ACROSS; parts *= 2) {
-        EACH_VECTOR {
+        UNROLLED(v, VECTORS) {
             Vector first = block[2 * v % VECTORS], second = block[2 * v % VECTORS + 1];
             turned[v] = 2 * v < VECTORS ? (Vector)(first.even, second.even)
                                         : (Vector)(first.odd, second.odd);
         }
-        EACH_VECTOR block[v] = turned[v];
+        UNROLLED(v, VECTORS) block[v] = turned[v];
     }
 #else
-    EACH_VECTOR turned[v] = (Vector)(
+    UNROLLED(v, VECTORS) turned[v] = (Vector)(
         TURNED(8 * v), TURNED(8 * v + 1), TURNED(8 * v + 2), TURNED(8 * v + 3),
         TURNED(8 * v + 4), TURNED(8 * v + 5), TURNED(8 * v + 6), TURNED(8 * v + 7));
 #endif
-    EACH_VECTOR ((global Unaligned *)(target + v * target_pitch))->words = turned[v];
+    UNROLLED(v, VECTORS) ((global Unaligned *)(target + v * target_pitch))->words = turned[v];
 #if VECTORS == 8
-    EACH_VECTOR __builtin_prefetch(source + v * source_pitch + 16);  // two turns of the outer loop
+    // What the outer loop will read, two turns from now.
+    UNROLLED(v, VECTORS) __builtin_prefetch(source + v * source_pitch + 16);
 #endif
 #endif
 }
@@ -63,20 +64,21 @@ kernel void gather_cpu(global const uchar *buffer, long offset, global WORD *tar
     global const WORD *source = (global const WORD *)(buffer + offset) + corner.x;
     target += corner.y;
 
-    const Loop along = plan.loops[0], across = plan.loops[1];
+    const Loop inner = plan.loops[0], outer = plan.loops[1];
     const long source_pitch = plan.source_pitch, target_pitch = plan.target_pitch;
     long position[TILE_RANK] = {0};
     for (int loop = 0; loop < plan.tile_rank;) {
         // Like the last tile, the last block moves back to stay whole.
-        for (long i = 0; i < across.length; i += ACROSS) {
-            long a = min(i, across.length - ACROSS);
-            for (long j = 0; j < along.length; j += ALONG) {
-                long b = min(j, along.length - ALONG);
-                copy_block(source + a * across.source_stride + b * along.source_stride, source_pitch,
-                           target + a * across.target_stride + b * along.target_stride, target_pitch);
+        for (long i = 0; i < outer.length; i += outer.step) {
+            long a = min(i, outer.length - outer.step);
+            for (long j = 0; j < inner.length; j += inner.step) {
+                long b = min(j, inner.length - inner.step);
+                copy_block(source + a * outer.source_stride + b * inner.source_stride,
+                           target + a * outer.target_stride + b * inner.target_stride,
+                           source_pitch, target_pitch);
             }
         }
-        // Count through the outer loops like an odometer.
+        // Count through the other loops like an odometer.
         for (loop = 2; loop < plan.tile_rank; loop++) {
             long move = position[loop] + 1 < plan.loops[loop].length ? 1 : -position[loop];
             position[loop] += move;

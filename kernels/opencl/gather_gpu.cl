@@ -20,7 +20,6 @@ typedef struct {
 typedef union { READ_TYPE vector; WORD words[READ]; } Read;
 typedef union { WRITE_TYPE vector; WORD words[WRITE]; } Write;
 
-#define UNROLLED(i, count) _Pragma("unroll") for (uint i = 0; i < (count); i++)
 #define PERIODS(i, levels, n) (n ? (i) * levels[n].multiplier >> levels[n].shift : (i))
 #define WITH_GAPS(i) (((i) >> plan.gap_shift) * GAP + (i))
 
