@@ -136,6 +136,7 @@ class Wiring:
                 record.problems.append(record.says(problem, entry.line))
         if record.type == "Silence":
             self.silenced += record.inputs
+            self.net.silences[record] = len(self.net.layers)
             return
         self.consumed.update(record.inputs)
         if "" in tops:

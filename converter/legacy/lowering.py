@@ -137,7 +137,7 @@ class Lowering:
         arguments, listed = {}, []
         for record in self.records:
             problems = list(record.problems)
-            if (rule := self.net.registry.get(record.type)) is None:
+            if (rule := self.net.rule(record)) is None:
                 hint = suggestion(record.type, self.net.registry) or " A plugin can add it."
                 problems.append(record.says(f"this layer type is not supported.{hint}"))
             else:
@@ -156,7 +156,8 @@ class Lowering:
         return arguments
 
     def _lower(self, record: Record, arguments: dict[str, Any]) -> None:
-        rule, layer = self.net.registry[record.type], Layer(record, self)
+        rule, layer = self.net.rule(record), Layer(record, self)
+        assert rule
         inputs = [self.tensors[blob] for blob in record.inputs]
         previous = self.graph[-1] if len(self.graph) else None
         with np.errstate(over="raise", invalid="raise", divide="raise"):

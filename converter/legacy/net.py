@@ -31,6 +31,10 @@ class Net(ABC):
     # How the definition says that pictures are prepared: keywords of `Preprocess`.
     preprocess: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # Rules for single layers of this net, which come before the registry's.
+    overrides: dict[Record, Rule] = field(default_factory=dict)
+    # Caffe's Silence layers, which compute nothing, each with the count of `layers` before it.
+    silences: dict[Record, int] = field(default_factory=dict)
 
     @abstractmethod
     def weights(self, supplied: Blobs | None) -> Weights:
@@ -39,6 +43,9 @@ class Net(ABC):
     @abstractmethod
     def bind(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
         """Return the keyword arguments for the rule's function, and what was wrong with them."""
+
+    def rule(self, record: Record) -> Rule | None:
+        return self.overrides.get(record) or self.registry.get(record.type)
 
     def needed(self, outputs: Iterable[Blob]) -> list[Record]:
         """Return the layers that the outputs depend on, in order."""
