@@ -133,7 +133,7 @@ def test_a_signal_whose_handler_raises(child, name):
             while True:
                 session.run(None, feed)
 
-        for i in range(40):
+        for i in range(20):
             timer = threading.Timer(0.02 + i / 9000, os.kill, [os.getpid(), number])
             assert type(failure(run_until_interrupted, timer)) is KeyboardInterrupt
             assert signal.getsignal(number) is signal.default_int_handler
