@@ -25,7 +25,7 @@ def read_labels(labels: Labels, metadata: Metadata) -> list[str]:
     classes, background = metadata.classes, metadata.background
     if classes is None:
         return names
-    if len(names) != classes and sum(map(bool, names)) in (classes, classes - 1):
+    if sum(map(bool, names)) in (classes, classes - (background is not None)):
         names = [name for name in names if name]  # the blank lines were only spacing
     if background is not None and len(names) == classes - 1 and names[:1] != ["background"]:
         names.insert(background, "background")

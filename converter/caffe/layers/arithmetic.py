@@ -61,9 +61,13 @@ def _aligned(x: Tensor, factor: Tensor, axis: int) -> Tensor:
     return unsqueeze(factor, *range(factor.rank, x.rank - axis))
 
 
-def _learned_shape(x: Tensor, axis: int, num_axes: int) -> list[int]:
+def _learned_shape(layer: Layer, x: Tensor, axis: int, num_axes: int) -> Sequence[int]:
     start = x.axis(axis) if num_axes else 0
-    return [x.fixed(a) for a in range(start, x.rank if num_axes == -1 else start + num_axes)]
+    stop = x.rank if num_axes == -1 else start + num_axes
+    layer.ties_size(x, slice(start, stop))
+    if None in x.sizes[start:stop] and layer.stored_shapes:
+        return layer.stored_shapes[0][start - stop :]
+    return [x.fixed(a) for a in range(start, stop)]
 
 
 @caffe_layer("Scale")
@@ -79,7 +83,7 @@ def scale(
     bias_filler: Filler | None = None,
 ) -> Tensor:
     if factor is None:
-        shape = _learned_shape(x, axis, num_axes)
+        shape: Sequence[int] = _learned_shape(layer, x, axis, num_axes)
         gain = layer.weights(*shape, default=filled(filler))
         shift = layer.weights(*shape, default=bias_filled(bias_filler)) if bias_term else None
         if len(shape) == 1 and x.axis(axis) == 1:
@@ -106,7 +110,7 @@ def bias(
     filler: Filler | None = None,
 ) -> Tensor:
     if shift is None:
-        shape = _learned_shape(x, axis, num_axes)
+        shape = _learned_shape(layer, x, axis, num_axes)
         shift = current().constant(layer.weights(*shape, default=filled(filler)))
     return x + _aligned(x, shift, axis)
 

@@ -1,0 +1,66 @@
+import json
+
+import numpy as np
+import pytest
+from nets import PICTURE, SSD, YOLO, cfg, command, layer, noise, prototxt, weights_for
+
+from ortops.verification import verify
+
+X = noise(2, 3, 5, 6)
+NET = prototxt(
+    layer("ReLU", "a"),
+    layer("TanH", "b", "a"),
+    layer("Power", "c", "b", extra="power_param { scale: 2 }"),
+)
+RECORDED = {"c": 2 * np.tanh(X.clip(0)), "data": X, "b": np.tanh(X.clip(0)), "a": X.clip(0)}
+
+
+def test_a_recorded_reference(tmp_path):
+    (text := tmp_path / "a.prototxt").write_bytes(NET)
+    np.savez(reference := tmp_path / "a.npz", **RECORDED, a_split_0=X)
+    printed = command("verify", text, "--reference", reference).stdout
+    assert "All 3 tensors agree" in printed
+    assert "not compared: a_split_0" in printed
+    np.savez(reference, **RECORDED | {"c": X, "b": RECORDED["b"] * 1.01})
+    report = json.loads(
+        command("verify", text, "--reference", reference, "--json", status=1).stdout
+    )
+    assert report["first_divergence"] == "b"
+    assert [item["agrees"] for item in report["comparisons"]] == [True, False, False]
+
+
+def test_a_converted_file(tmp_path):
+    (text := tmp_path / "a.prototxt").write_bytes(NET)
+    command("convert", text, "--input-shape", "N,3,H,W", "-o", model := tmp_path / "a.onnx")
+    for factor, status in ((1, 0), (2, 1)):
+        np.savez(reference := tmp_path / "a.npz", data=X, c=RECORDED["c"] * factor)
+        command("verify", model, "--reference", reference, status=status)
+
+
+@pytest.mark.parametrize("wrong", [np.full(X.shape, np.nan), X.clip(0).reshape(2, 3, 6, 5)])
+def test_nan_and_other_shapes_diverge(wrong):
+    assert verify(NET, reference={"data": X, "a": wrong}).first_divergence.layer == "a"
+
+
+def test_a_reference_that_proves_nothing_is_refused():
+    with pytest.raises(ValueError, match="names no tensor"):
+        verify(NET, reference={"data": X, "zzz": X})
+    with pytest.raises(ValueError, match="lacks the input 'data'"):
+        verify(NET, reference={"a": X})
+
+
+def test_opencv_on_a_picture():
+    assert "agree with OpenCV 4" in command("verify", *SSD, PICTURE).stdout
+
+
+def test_opencvs_known_differences_are_named():
+    printed = command("verify", *YOLO, status=1).stdout
+    assert "diverges from OpenCV 4 is 'conv_0'" in printed
+    assert "1e-6" in printed
+    conv = "[convolutional] filters=4 size=3 stride=1 pad=1 activation=leaky"
+    text = cfg(conv, "[maxpool] size=2 stride=2", conv, "dilation=2")
+    report = verify(text, weights_for(text))
+    assert (report.first_divergence.layer, report.known_difference) == (
+        "conv_2",
+        "It ignores dilation",
+    )
