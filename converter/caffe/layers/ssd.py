@@ -130,6 +130,7 @@ def detection_output(
     keep_top_k: int = -1,
     confidence_threshold: float = LOWEST,
     objectness_score: float = 0.01,
+    clip: bool = False,
 ) -> Tensor:
     """With five bottoms it is RefineDet's. A fourth alone is the picture, given for display."""
     if not 0 < nms_param.eta <= 1 or nms_param.nms_threshold < 0:
@@ -168,6 +169,8 @@ def detection_output(
         scores = op.Where(objectness < objectness_score, background.astype(np.float32), scores)
         boxes = decoded(anchor_locations, 1)
     boxes = decoded(locations, 1 if share_location else num_classes)
+    if clip:  # OpenCV's field, which its own face detector sets
+        boxes = op.Clip(boxes, 0.0, 1.0)
 
     labels = [label for label in range(num_classes) if label != background_label_id]
     if not labels:
