@@ -1,0 +1,62 @@
+"""How OpenCV sees a Caffe net."""
+
+from collections import Counter
+from functools import partial
+
+from ortops.converter.caffe.messages import CaffeBinder
+from ortops.converter.caffe.net import CaffeNet
+from ortops.converter.caffe.syntax import blocks, text
+from ortops.converter.graph import Array
+from ortops.converter.legacy.records import Record
+from ortops.dnn import custom
+from ortops.dnn.detections import padded_rows
+from ortops.dnn.graph import Graph, Node
+
+
+class CaffeGraph(Graph):
+    net: CaffeNet
+
+    def build(self) -> None:
+        places = {record: index + 0.5 for index, record in enumerate(self.net.layers)}
+        places |= self.net.silences
+        repeats: Counter[str] = Counter()
+        for record in sorted(places, key=places.__getitem__):
+            name = f"{record.name}_{repeats[record.name]}" if repeats[record.name] else record.name
+            repeats[record.name] += 1
+            self.nodes += _nodes(record, name)
+
+    def blobs(self, node: Node) -> list[Array]:
+        if node.record.name in self.supplied:
+            return self.supplied[node.record.name]
+        blobs = [blob.values() for blob in self.net.stored.get(node.record.name, [])]
+        if node.type == "InnerProduct":
+            return [blob.reshape(-1, blob.shape[-1]) for blob in blobs]
+        return [blob if blob.ndim > 1 else blob.reshape(-1, 1) for blob in blobs]
+
+    def set_blobs(self, node: Node, blobs: list[Array]) -> None:
+        # OpenCV replaces the whole list, so a stored bias does not outlive new weights.
+        self.net.stored.pop(node.record.name, None)
+        self.supplied[node.record.name] = blobs
+
+    def prepare(self) -> None:
+        """Programs register their layers before or after they read the net."""
+        for node in self.nodes:
+            if node.type in custom.classes and node.record not in self.net.overrides:
+                layer = custom.CustomLayer(node.type, node.record, self.blobs(node))
+                self.net.overrides[node.record] = layer.rule
+                node.record.fields = {}  # they are the class's to judge
+                self.supplied.pop(node.record.name, None)
+
+
+def _nodes(record: Record, name: str) -> list[Node]:
+    kind = record.type.partition(":")[0]
+    if kind == "Convolution" and len(record.inputs) == len(record.outputs):
+        pairs = zip(record.inputs, record.outputs, strict=True)  # named after their tops
+        return [Node(top.name, kind, record, [bottom], [top]) for bottom, top in pairs]
+    kind = "Convolution" if kind == "ConvolutionDepthwise" else kind
+    node = Node(name, kind, record, record.inputs, record.outputs or record.inputs)
+    if kind == "DetectionOutput":
+        own = [b for b in blocks(record.fields, "detection_output_param") if text(b, "keep_top_k")]
+        most = CaffeBinder(record).read("keep_top_k", int, own[0]["keep_top_k"]) if own else 0
+        node.present = partial(padded_rows, per_image=most)
+    return [node]

@@ -1,0 +1,93 @@
+"""Classes registered for a layer type. They run inside the session, as Python ops."""
+
+import json
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ortops import ops
+from ortops.converter.blocks.custom import python_node
+from ortops.converter.caffe.messages import CaffeBinder
+from ortops.converter.graph import Array, Tensor
+from ortops.converter.legacy.records import Fields, Record
+from ortops.converter.legacy.registry import Rule
+from ortops.dnn.opencv import error
+
+_OP = "OpenCvLayer"
+
+classes: dict[str, Any] = {}
+# Ops live as long as the process, so all layers share one, and a node names its own by `id`.
+_alive: weakref.WeakValueDictionary[int, "CustomLayer"] = weakref.WeakValueDictionary()
+
+
+def dnn_registerLayer(layer_type: str, layer_class: Any, /) -> None:
+    """Run `layer_class(params, blobs)`, with `getMemoryShapes` and `forward`, for a layer type."""
+    classes[layer_type] = layer_class
+
+
+def dnn_unregisterLayer(layer_type: str, /) -> None:
+    classes.pop(layer_type, None)
+
+
+class CustomLayer:
+    """One instance of a registered class."""
+
+    def __init__(self, layer_type: str, record: Record, blobs: Sequence[Array]) -> None:
+        self.record = record
+        params = _params(record, {k: v for k, v in record.fields.items() if k.endswith("_param")})
+        self.instance = classes[layer_type](params, tuple(blob.copy() for blob in blobs))
+        self.input_shapes: list[Any] | None = None
+        self.output_shapes: list[tuple[int, ...]] = []
+        _alive[id(self)] = self
+
+    @property
+    def rule(self) -> Rule:
+        return Rule((self.record.type,), self.lower, (), frozenset())
+
+    def lower(self, *inputs: Tensor) -> list[Tensor]:
+        shapes: Sequence[Sequence[int | None]]
+        if all(None not in x.sizes for x in inputs):
+            shapes = self._resize([x.sizes for x in inputs])
+        elif self.output_shapes:  # the class takes only numbers; hold it to its last channels
+            shapes = [
+                [size if axis == 1 else None for axis, size in enumerate(shape)]
+                for shape in self.output_shapes
+            ]
+        else:
+            raise error("a registered class needs inputs whose size does not depend on the data")
+        domain = ops.python_op(_OP, _run, len(inputs), len(shapes))
+        return python_node(_OP, inputs, {"params": json.dumps({"key": id(self)})}, shapes, domain)
+
+    def forward(self, inputs: Sequence[Array]) -> list[Array]:
+        shapes = self._resize([x.shape for x in inputs])
+        outputs = [np.asarray(output) for output in self.instance.forward(inputs)]
+        if (given := [output.shape for output in outputs]) != shapes:
+            raise error(self.record.says(f"forward gave {given}, but getMemoryShapes {shapes}"))
+        return outputs
+
+    def _resize(self, shapes: list[Any]) -> list[tuple[int, ...]]:
+        """A class may set itself up in `getMemoryShapes`, so it hears of every change."""
+        if shapes != self.input_shapes:
+            self.input_shapes = None
+            answer = self.instance.getMemoryShapes(list(shapes))
+            self.output_shapes = [tuple(map(int, shape)) for shape in answer]
+            self.input_shapes = shapes
+        return self.output_shapes
+
+
+def _run(*inputs: Array, key: int) -> list[Array]:
+    return _alive[key].forward(inputs)
+
+
+def _params(record: Record, fields: Fields) -> dict[str, Any]:
+    """Flatten nested blocks into one dict, with a tuple for a repeated field."""
+    params: dict[str, Any] = {}
+    for key, entries in fields.items():
+        if isinstance(entries[0].value, dict):
+            params |= _params(record, entries[0].value)
+        else:
+            value = CaffeBinder(record).read(key, str if key == "param_str" else Any, entries)
+            params[key] = tuple(value) if isinstance(value, list) else value
+    return params

@@ -1,0 +1,160 @@
+"""How OpenCV sees a Darknet net: a section is up to three layers, such as conv, bn and leaky."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ortops.converter.darknet.cfg import DarknetBinder
+from ortops.converter.darknet.layers.activations import ACTIVATIONS
+from ortops.converter.darknet.net import HEADS
+from ortops.converter.graph import Array, Tensor
+from ortops.converter.legacy.files import File
+from ortops.converter.legacy.lowering import Lowering
+from ortops.converter.legacy.records import Blob, Record
+from ortops.converter.legacy.registry import Rule
+from ortops.dnn.detections import YoloRows
+from ortops.dnn.graph import Graph, Node
+from ortops.dnn.opencv import error
+
+# A section's name and type in OpenCV. One that OpenCV never knew keeps its own.
+_SECTIONS = {
+    "convolutional": ("conv", "Convolution"),
+    "connected": ("fullyConnected", "InnerProduct"),
+    "maxpool": ("pool", "Pooling"),
+    "avgpool": ("avgpool", "Pooling"),
+    "softmax": ("softmax", "Softmax"),
+    "reorg": ("reorg", "Reorg"),
+    "upsample": ("upsample", "Resize"),
+    "shortcut": ("shortcut", "Eltwise"),
+    "sam": ("sam", "Eltwise"),
+    "scale_channels": ("scale_channels", "Scale"),
+    "dropout": ("identity", "Identity"),
+    "cost": ("identity", "Identity"),
+    "route": ("identity", "Identity"),
+}
+_ACTIVATION_TYPES = {"leaky": "ReLU", "relu": "ReLU", "logistic": "Sigmoid", "tanh": "TanH"}
+# The sections that end in an activation, and their default for it.
+_ACTIVATED = {
+    **dict.fromkeys(["convolutional", "connected"], "logistic"),
+    **dict.fromkeys(["shortcut", "sam", "scale_channels"], "linear"),
+}
+
+
+@dataclass
+class _Held(File):
+    """A file that is read once, so that the program may delete it after loading."""
+
+    content: bytes = b""
+
+    def read(self, limit: int | None = None) -> bytes:
+        return self.content[:limit]
+
+
+class DarknetGraph(Graph):
+    def build(self) -> None:
+        if file := self.net.weights_file:
+            self.net.weights_file = _Held(file.source, file.role, content=file.read())
+        for index, record in enumerate(self.net.layers):
+            if record.type in HEADS:
+                self._add_head(record, index)
+            elif record.type in _ACTIVATED and not _value(record, "antialiasing", 0):
+                self._add_stages(record, index)
+            else:
+                prefix, kind = _identify(record)
+                self._add(f"{prefix}_{index}", kind, record, record.inputs, record.outputs[0])
+
+    def _add(self, name: str, kind: str, record: Record, inputs: list[Blob], output: Blob) -> Node:
+        self.nodes.append(Node(name, kind, record, inputs, [output]))
+        return self.nodes[-1]
+
+    def _add_head(self, record: Record, index: int) -> None:
+        if record.type in ("yolo", "region"):
+            permute = self._add(
+                f"permute_{index}", "Permute", record, record.inputs, *record.inputs
+            )
+            permute.present = lambda output, _batch: output.transpose(0, 2, 3, 1).copy()
+        if record.type == "region":
+            name, rows = "detection_out", YoloRows(_value(record, "thresh", 0.001), 0.4)
+        else:
+            overlap = _value(record, "nms_threshold", 0.0)
+            name, rows = record.name, YoloRows(_value(record, "thresh", 0.2), overlap)
+        self._add(name, "Region", record, record.inputs, record.outputs[0]).present = rows
+
+    def _add_stages(self, record: Record, index: int) -> None:
+        activation = _value(record, "activation", _ACTIVATED[record.type])
+        prefix, kind = _identify(record)
+        layers = {f"{prefix}_{index}": kind}
+        if normalized := _value(record, "batch_normalize", False):
+            layers[f"bn_{index}"] = "BatchNorm"
+        if activation != "linear":  # OpenCV has counted on by the time it names this one
+            kind = _ACTIVATION_TYPES.get(activation, activation.capitalize())
+            layers[f"{activation}_{index + 1}"] = kind
+        record.outputs[:0] = [Blob(name, record) for name in list(layers)[:-1]]
+        self.net.overrides[record] = _staged(self.net.registry[record.type], normalized, activation)
+        inputs = record.inputs
+        for (name, kind), blob in zip(layers.items(), record.outputs, strict=True):
+            self._add(name, kind, record, inputs, blob)
+            inputs = [blob]
+
+    def blobs(self, node: Node) -> list[Array]:
+        if not (slots := _slots(node)):
+            return []
+        section = self._section_blobs(node.record)
+        return [b if b.ndim > 1 else b[None] for b in (section[slot] for slot in slots)]
+
+    def set_blobs(self, node: Node, blobs: list[Array]) -> None:
+        if len(slots := _slots(node)) != len(blobs):
+            raise error(f"the layer {node.name!r} takes {len(slots)} blobs, not {len(blobs)}")
+        if slots:
+            section = self.supplied[node.record.name] = self._section_blobs(node.record)
+            for slot, blob in zip(slots, blobs, strict=True):
+                section[slot] = blob
+
+    def _section_blobs(self, record: Record) -> list[Array]:
+        """The file has no shapes, so only a lowering can tell where a section's values lie."""
+        weights = self.net.weights(self.supplied)
+        lowering = Lowering(self.net, weights, outputs=[record.outputs[0].name])
+        return lowering.run().layers[record].blobs
+
+
+def _value(record: Record, key: str, default: Any) -> Any:
+    try:
+        return DarknetBinder(record).read(key, type(default), record.fields[key])
+    except (KeyError, ValueError):  # the conversion reports a bad value, with its line
+        return default
+
+
+def _identify(record: Record) -> tuple[str, str]:
+    if record.type == "route" and len(record.inputs) > 1:
+        return "concat", "Concat"
+    if record.type == "route" and _value(record, "groups", 1) > 1:
+        return "slice", "Slice"
+    return _SECTIONS.get(record.type, (record.type, record.type))
+
+
+def _slots(node: Node) -> list[int]:
+    """Where a layer's blobs lie among those of its section, which come in the file's order."""
+    convolution = node.record.type == "convolutional"
+    if node.type == "BatchNorm":  # mean, variance, scale, bias
+        return [2, 3, 1, 0] if convolution else [3, 4, 2, 0]
+    if node.type not in ("Convolution", "InnerProduct"):
+        return []
+    return [4 if convolution else 1] if _value(node.record, "batch_normalize", False) else [1, 0]
+
+
+def _staged(rule: Rule, normalized: bool, activation: str) -> Rule:
+    """Make a section also give its values before the batch norm and before the activation."""
+
+    @functools.wraps(rule.function)
+    def lower(*arguments: Any, **fields: Any) -> list[Tensor]:
+        stages = [rule.function(*arguments, **fields | {"activation": "linear"})]
+        if normalized:
+            raw = stages[0]
+            while raw.producer().op_type in ("Mul", "Add"):
+                raw = raw.producer().inputs[0]
+            stages.insert(0, raw)
+        if activation != "linear":
+            stages.append(ACTIVATIONS[activation](stages[-1]))
+        return stages
+
+    return replace(rule, function=lower)

@@ -1,0 +1,69 @@
+"""`readNet` and its kin, from paths or buffers."""
+
+import os
+from typing import Any, TypeGuard
+
+from ortops.converter import pipeline
+from ortops.converter.caffe.net import CaffeNet
+from ortops.converter.legacy.files import Source
+from ortops.dnn import opencv
+from ortops.dnn.caffe import CaffeGraph
+from ortops.dnn.darknet import DarknetGraph
+from ortops.dnn.net import Net
+from ortops.errors import ConversionError
+
+_FRAMEWORKS = ("caffe", "darknet")
+_SUFFIXES = (".prototxt", ".caffemodel", ".cfg", ".weights")
+
+
+def readNetFromCaffe(
+    prototxt: Any = None,
+    caffeModel: Any = None,
+    *,
+    bufferProto: Any = None,
+    bufferModel: Any = None,
+) -> Net:
+    return _read(prototxt, bufferProto, caffeModel, bufferModel)
+
+
+def readNetFromDarknet(
+    cfgFile: Any = None, darknetModel: Any = None, *, bufferCfg: Any = None, bufferModel: Any = None
+) -> Net:
+    return _read(cfgFile, bufferCfg, darknetModel, bufferModel)
+
+
+def readNet(*args: Any, **kwargs: Any) -> Any:
+    """Take (model, config, framework) as paths, or (framework, bufferModel, bufferConfig).
+
+    A format other than Caffe's or Darknet's gives OpenCV's own net.
+    """
+    second = args[1] if len(args) > 1 else kwargs.get("bufferModel")
+    from_buffers = second is not None and not _is_path(second)
+    files = ("bufferModel", "bufferConfig") if from_buffers else ("model", "config")
+    order = ("framework", *files) if from_buffers else (*files, "framework")
+    given = dict(zip(order, args, strict=False)) | kwargs
+    sources = [given.get(name) for name in files]
+    if framework := given.get("framework"):
+        ours = framework.lower() in _FRAMEWORKS
+    else:
+        ours = any(_is_path(s) and os.fspath(s).endswith(_SUFFIXES) for s in sources)
+    return _read(*sources) if ours else opencv.native("readNet")(*args, **kwargs)
+
+
+def _is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike)
+
+
+def _read(*given: Any) -> Net:
+    sources: list[Source] = [
+        os.fspath(source) if _is_path(source) else bytes(source)
+        for source in given
+        if source is not None
+    ]
+    if not (sources := [source for source in sources if source]):
+        raise opencv.error("no definition was given")
+    try:
+        net = pipeline.read(*sources)
+        return Net(CaffeGraph(net) if isinstance(net, CaffeNet) else DarknetGraph(net))
+    except ConversionError as refusal:
+        raise opencv.error(*refusal.args) from refusal
