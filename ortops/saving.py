@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import itertools
 import json
 import os
 import secrets
@@ -19,6 +20,8 @@ from ortops.errors import ConversionError
 PROTOBUF_LIMIT = 2**31 - 1
 _SMALLEST_EXTERNAL = 1024  # bytes; shape inference must be able to read shorter tensors
 _ALIGNMENT = 2**16
+
+Serialized = tuple[int, Iterable[bytes]]  # a length, and the pieces that make it up
 
 
 def write_atomically(path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:
@@ -44,13 +47,10 @@ def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
     """Write a model atomically. Past 2 GiB its weights go to `<path>.<checksum>.data`."""
     path = Path(path)
     _protect_sources(model, path)
-    # One tensor at a time: serializing the model whole needs twice the memory.
-    tensors = [tensor.SerializeToString() for tensor in model.graph.initializer]
-    pieces = _assemble(model, tensors)
-    if sum(map(len, pieces)) <= PROTOBUF_LIMIT:
+    size, pieces = _serialize(model, model.graph.initializer)
+    if size <= PROTOBUF_LIMIT:
         write_atomically(path, pieces)
     else:
-        del tensors, pieces
         _save_with_data(model, path)
 
 
@@ -62,20 +62,24 @@ def _protect_sources(model: onnx.ModelProto, path: Path) -> None:
             raise ConversionError(f"{path} is the model's {role}; write to another file")
 
 
-def _assemble(model: onnx.ModelProto, tensors: Iterable[bytes]) -> list[bytes]:
-    graph = _around(model.graph, "initializer", [[tensor] for tensor in tensors])
-    return _around(model, "graph", [graph])
+def _serialize(model: onnx.ModelProto, tensors: Iterable[onnx.TensorProto]) -> Serialized:
+    """Give the bytes of `SerializeToString` a tensor at a time; that takes thrice the memory."""
+    values = [(t.ByteSize(), map(onnx.TensorProto.SerializeToString, [t])) for t in tensors]
+    return _around(model, "graph", [_around(model.graph, "initializer", values)])
 
 
-def _around(message: Any, name: str, values: Iterable[list[bytes]]) -> list[bytes]:
-    """Serialize a message, with one field's values given as serialized pieces."""
+def _around(message: Any, name: str, values: Iterable[Serialized]) -> Serialized:
+    """Serialize a message, with one field's values given."""
     number, fields = message.DESCRIPTOR.fields_by_name[name].number, message.ListFields()
     before = type(message)(**{f.name: value for f, value in fields if f.number < number})
     after = type(message)(**{f.name: value for f, value in fields if f.number > number})
-    pieces = [before.SerializeToString()]
-    for value in values:
-        pieces += [_varint(number << 3 | 2), _varint(sum(map(len, value))), *value]
-    return [*pieces, after.SerializeToString()]
+    total = before.ByteSize() + after.ByteSize()
+    parts: list[Iterable[bytes]] = [[before.SerializeToString()]]
+    for size, pieces in values:
+        header = _varint(number << 3 | 2) + _varint(size)
+        total += len(header) + size
+        parts += [[header], pieces]
+    return total, itertools.chain(*parts, [after.SerializeToString()])
 
 
 def _varint(number: int) -> bytes:
@@ -93,7 +97,7 @@ def _save_with_data(model: onnx.ModelProto, path: Path) -> None:
     data_path = path.with_name(f"{path.name}.{checksum:08x}.data")
     earlier = set(path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 8}.data"))
 
-    def stored(tensor: onnx.TensorProto) -> bytes:
+    def stored(tensor: onnx.TensorProto) -> onnx.TensorProto:
         if place := places.get(tensor.name):
             tensor = onnx.TensorProto(
                 name=tensor.name, dims=tensor.dims, data_type=tensor.data_type
@@ -101,11 +105,11 @@ def _save_with_data(model: onnx.ModelProto, path: Path) -> None:
             tensor.data_location = onnx.TensorProto.EXTERNAL
             for key, value in {"location": data_path.name, **place}.items():
                 tensor.external_data.add(key=key, value=str(value))
-        return tensor.SerializeToString()
+        return tensor
 
     write_atomically(data_path, data)
     try:
-        write_atomically(path, _assemble(model, map(stored, model.graph.initializer)))
+        write_atomically(path, _serialize(model, map(stored, model.graph.initializer))[1])
     except OSError:
         if data_path not in earlier:
             data_path.unlink()

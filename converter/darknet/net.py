@@ -86,8 +86,7 @@ class DarknetNet(Net):
     def weights(self, supplied: Blobs | None) -> Weights:
         if self.weights_file is None:
             return _Absent(None, supplied)
-        data = self.weights_file.read()
-        stream = Stream.open(self.weights_file.name, data, lambda: self._count().position)
+        stream = Stream.open(self.weights_file, lambda: self._count().position)
         if norms := [record for record in self.layers if record.type == "batchnorm"]:
             counted = self._count()
             biases = sum(counted.counts.get(record, 0) for record in norms) // 4

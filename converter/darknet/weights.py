@@ -9,6 +9,7 @@ import numpy as np
 
 from ortops.converter.darknet.cfg import DarknetBinder
 from ortops.converter.graph import Array
+from ortops.converter.legacy.files import File
 from ortops.converter.legacy.records import Record
 from ortops.converter.legacy.weights import Blobs, Default, Weights, blank, fit
 from ortops.errors import ConversionError
@@ -18,27 +19,26 @@ from ortops.errors import ConversionError
 class Stream:
     """The floats of a file, and how its fork laid them out."""
 
-    file: str
-    data: bytes
+    file: File
     start: int
     transposed: bool = False  # connected matrices, in files from before 2016
     batchnorm_bias: bool = True  # pjreddie's [batchnorm] stores none
 
     @property
     def count(self) -> int:
-        return max(0, len(self.data) - self.start) // 4
+        return max(0, self.file.size - self.start) // 4
 
     @classmethod
-    def open(cls, file: str, data: bytes, needed: Callable[[], int | None]) -> "Stream":
-        if len(data) < 16:
-            raise ConversionError(f"{file}: it is truncated, with {len(data)} bytes")
-        major, minor, revision = struct.unpack_from("<iii", data)
+    def open(cls, file: File, needed: Callable[[], int | None]) -> "Stream":
+        if file.size < 16:
+            raise ConversionError(f"{file.name}: it is truncated, with {file.size} bytes")
+        major, minor, revision = struct.unpack("<iii", file.read(12))
         if not all(0 <= number < 100_000 for number in (major, minor, revision)):
-            raise ConversionError(f"{file}: it does not start like a Darknet weights file")
+            raise ConversionError(f"{file.name}: it does not start like a Darknet weights file")
         if max(major, minor) > 1000:  # the forks disagree on the width of the counter here
-            short = len(data) - 16 == 4 * (needed() or -1)
-            return cls(file, data, 16 if short else 20, transposed=True)
-        return cls(file, data, 20 if major * 10 + minor >= 2 else 16)
+            short = file.size - 16 == 4 * (needed() or -1)
+            return cls(file, 16 if short else 20, transposed=True)
+        return cls(file, 20 if major * 10 + minor >= 2 else 16)
 
 
 def _number(record: Record, key: str, default: int) -> int:
@@ -79,13 +79,15 @@ class DarknetWeights(Weights):
         if self.position > self.stream.count:
             self.ran_out = self.ran_out or record  # go on, to learn how many the net needs
             return blank(shape)
-        values = np.frombuffer(self.stream.data, "<f4", count, self.stream.start + 4 * start)
-        return fit(values.reshape(shape), shape, self.stream.file).copy()
+        values = np.frombuffer(
+            self.stream.file.read(4 * count, self.stream.start + 4 * start), "<f4"
+        )
+        return fit(values.reshape(shape), shape, self.stream.file.name)
 
     def finish(self, layers: Sequence[Record]) -> None:
         if self.stream is None:
             return
-        spare = len(self.stream.data) - self.stream.start - 4 * self.position
+        spare = self.stream.file.size - self.stream.start - 4 * self.position
         if spare == 0 or (spare > 0 and self.last not in layers):
             return
         counts = f"it holds {self.stream.count:,} weights, but the cfg needs {self.position:,}"
@@ -97,7 +99,7 @@ class DarknetWeights(Weights):
         advice = self._other_classes(layers, spare // 4) or (
             "Check that the download is whole, and that the two files belong together."
         )
-        raise ConversionError(f"{self.stream.file}: {cause}. {advice}")
+        raise ConversionError(f"{self.stream.file.name}: {cause}. {advice}")
 
     def _other_classes(self, layers: Sequence[Record], spare: int) -> str | None:
         """Each class adds one filter per anchor to the convolution before each head."""

@@ -4,6 +4,8 @@ import hashlib
 import io
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +44,6 @@ class File:
 
     source: Source
     role: str
-    digest: dict[str, str | int] | None = None  # known once the whole file has been read
 
     @property
     def path(self) -> Path | None:
@@ -52,29 +53,39 @@ class File:
     def name(self) -> str:
         return str(self.path or f"<{self.role}>")
 
-    def read(self, limit: int | None = None) -> bytes:
-        data = self._read(limit)
-        if limit is None or len(data) < limit:
-            self.digest = {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
-        return data
-
-    def _read(self, limit: int | None) -> bytes:
+    @contextmanager
+    def open(self) -> Iterator[io.BufferedIOBase]:
         if isinstance(self.source, bytes | bytearray):
-            return bytes(self.source[:limit])
+            yield io.BytesIO(self.source)
+            return
         try:
             if os.path.exists(self.source) and not os.path.isfile(self.source):
                 raise ConversionError(f"{self.name}: it is not a regular file")
             with open(self.source, "rb") as file:
-                return file.read(limit)
+                yield file
         except OSError as error:
             raise ConversionError(f"{self.name}: cannot read it: {error.strerror}") from error
 
+    def read(self, count: int | None = None, start: int = 0) -> bytes:
+        with self.open() as file:
+            file.seek(start)
+            return file.read(count)
+
+    @cached_property
+    def size(self) -> int:
+        with self.open() as file:
+            return file.seek(0, os.SEEK_END)
+
+    @cached_property
+    def digest(self) -> dict[str, str | int]:
+        with self.open() as file:
+            return {"sha256": hashlib.file_digest(file, "sha256").hexdigest(), "bytes": self.size}
+
     def text(self) -> str:
-        data = self.read(limits.DEFINITION_BYTES + 1)
-        if len(data) > limits.DEFINITION_BYTES:
+        if self.size > limits.DEFINITION_BYTES:
             limit = limits.DEFINITION_BYTES >> 20
             raise ConversionError(f"{self.name}: it is larger than the limit of {limit} MiB")
-        if b"\0" in data:
+        if b"\0" in (data := self.read()):
             raise ConversionError(f"{self.name}: it is not UTF-8 text; save it as UTF-8")
         return decode(data)
 

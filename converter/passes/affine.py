@@ -56,5 +56,9 @@ def _fold(node: ir.Node) -> Tensor | None:
         groups = settings.get("group", 1)
         factors = np.repeat(scale.reshape(groups, -1), len(weights) // groups, axis=0)
         factors = factors.reshape(*factors.shape, *[1] * (weights.ndim - 2))
-    operands = before.inputs[0], weights * factors.astype(np.float32), bias * scale + shift
+    try:
+        with np.errstate(over="raise"):
+            operands = before.inputs[0], weights * factors.astype(np.float32), bias * scale + shift
+    except FloatingPointError:
+        return None
     return op.several(1, before.op_type, *operands, **settings)[0]
