@@ -4,6 +4,7 @@ import logging
 import typing
 import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, TypeAlias
 
 import onnx
@@ -15,7 +16,7 @@ from ortops.converter.deploy.labels import Labels, read_labels
 from ortops.converter.deploy.metadata import Metadata
 from ortops.converter.deploy.nms import Nms, add_nms
 from ortops.converter.deploy.preprocess import Preprocess, add_preprocess
-from ortops.converter.legacy.files import Source, open_pair
+from ortops.converter.legacy.files import File, Source, open_pair
 from ortops.converter.legacy.inputs import InputShapes
 from ortops.converter.legacy.lowering import DEFAULT_OPSET, Lowering
 from ortops.converter.legacy.net import Net
@@ -73,7 +74,13 @@ def convert(
     outputs = [outputs] if isinstance(outputs, str) else outputs
 
     log.info("Reading the model")
-    model, metadata = lower(read(definition, weights), input_shapes, outputs, blobs, opset)
+    net = read(definition, weights)
+    files = [file for file in (net.file, net.weights_file) if file]
+    with ThreadPoolExecutor(1) as hasher:
+        digests = hasher.map(File.digest, files)
+        model, metadata = lower(net, input_shapes, outputs, blobs, opset)
+    del net  # a Caffe net holds a copy of its weights
+    metadata.sources = {file.role: digest for file, digest in zip(files, digests, strict=True)}
     metadata.options = {"target": target, "tune": tune, "precision": precision, "opset": opset}
     metadata.options |= {"nms": vars(nms) if nms else False, "outputs": outputs and list(outputs)}
     metadata.options |= {"blobs": sorted(blobs or ())}

@@ -1,3 +1,3 @@
-from ortops.cli import main
+from ortops.cli import launch
 
-main(prog_name="ortops")
+launch()

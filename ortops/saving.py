@@ -57,7 +57,7 @@ def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
 def _protect_sources(model: onnx.ModelProto, path: Path) -> None:
     recorded = (json.loads(p.value) for p in model.metadata_props if p.key == "ortops.sources")
     for role, digest in next(recorded, {}).items():
-        alike = role != "framework" and path.is_file() and path.stat().st_size == digest["bytes"]
+        alike = path.is_file() and path.stat().st_size == digest["bytes"]
         if alike and hashlib.sha256(path.read_bytes()).hexdigest() == digest["sha256"]:
             raise ConversionError(f"{path} is the model's {role}; write to another file")
 

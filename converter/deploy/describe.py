@@ -1,4 +1,4 @@
-"""Work out what a lowered net is for, and where it came from."""
+"""Work out what a lowered net is for."""
 
 import math
 
@@ -23,9 +23,7 @@ def describe(lowering: Lowering) -> Metadata:
         len(lowering.outputs) == 1 and len(sizes) > 1 and math.prod(s or 0 for s in sizes[2:]) == 1
     ):
         metadata.task, metadata.classes = "classification", sizes[1]
-    metadata.sources = {"framework": net.framework, "definition": net.file.digest}
-    if net.weights_file:
-        metadata.sources["weights"] = net.weights_file.digest
+    metadata.framework = net.framework
     metadata.preprocess = dict(net.preprocess)
     declared = next((shape for shape in net.declared.values() if len(shape) == 4), None)
     if declared and all(isinstance(size, int) and size > 1 for size in declared[2:]):

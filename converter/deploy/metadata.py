@@ -12,6 +12,7 @@ from ortops.errors import ConversionError
 @dataclass
 class Metadata:
     task: Literal["detection", "classification", "other"] = "other"
+    framework: str | None = None
     heads: list[str] = field(default_factory=list)  # outputs that hold YOLO boxes before NMS
     detections: list[str] = field(default_factory=list)  # outputs in DetectionOutput's layout
     classes: int | None = None  # a background class counts

@@ -182,9 +182,8 @@ class Builder:
         name = self.unique(f"{self.scope}/{op_type}")
         results = tuple(Tensor(name=self.unique(f"{name}:{index}")) for index in range(outputs))
         values = [None if operand is None else self.value(operand) for operand in inputs]
-        self.graph.append(
-            ir.node(op_type, values, attributes, domain=domain, outputs=results, name=name)
-        )
+        settings = [_attribute(key, value) for key, value in attributes.items()]
+        self.graph.append(ir.Node(domain, op_type, values, settings, outputs=results, name=name))
         self.root.opset_imports.setdefault(domain, 1)
         return results
 
@@ -215,6 +214,12 @@ class Builder:
             yield
         finally:
             self.graph, self._dims = outer
+
+
+def _attribute(name: str, value: Any) -> ir.Attr:
+    if isinstance(value, list | tuple) and all(isinstance(item, int) for item in value):
+        return ir.AttrInt64s(name, value)  # most are such lists, which onnx-ir is slow to tell
+    return ir.convenience.convert_attribute(name, value)
 
 
 class _Operators:

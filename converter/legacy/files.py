@@ -76,7 +76,6 @@ class File:
         with self.open() as file:
             return file.seek(0, os.SEEK_END)
 
-    @cached_property
     def digest(self) -> dict[str, str | int]:
         with self.open() as file:
             return {"sha256": hashlib.file_digest(file, "sha256").hexdigest(), "bytes": self.size}

@@ -1,5 +1,6 @@
 """The `ortops` command. Each subcommand imports what it needs, so that --help is instant."""
 
+import gc
 import warnings
 from typing import Any
 
@@ -36,3 +37,12 @@ def main() -> None:
 
 for command in (convert.convert, run.run, inspect.inspect, verify.verify, devices.devices):
     main.add_command(command)
+
+
+def launch() -> None:
+    """Run the command as a process. It is short, and collecting cycles would take a tenth of it."""
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="ortops")
+    finally:
+        gc.freeze()
