@@ -1,13 +1,14 @@
 """How OpenCV sees a Darknet net: a section is up to three layers, such as conv, bn and leaky."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ortops.converter.darknet.cfg import DarknetBinder
 from ortops.converter.darknet.layers.activations import ACTIVATIONS
 from ortops.converter.darknet.net import HEADS
 from ortops.converter.graph import Array, Tensor
+from ortops.converter.graph.shapes import reshape
 from ortops.converter.legacy.files import File
 from ortops.converter.legacy.lowering import Lowering
 from ortops.converter.legacy.records import Blob, Record
@@ -30,6 +31,7 @@ _SECTIONS = {
     "scale_channels": ("scale_channels", "Scale"),
     "dropout": ("identity", "Identity"),
     "cost": ("identity", "Identity"),
+    "crop": ("crop", "Slice"),
     "route": ("identity", "Identity"),
 }
 _ACTIVATION_TYPES = {"leaky": "ReLU", "relu": "ReLU", "logistic": "Sigmoid", "tanh": "TanH"}
@@ -40,21 +42,13 @@ _ACTIVATED = {
 }
 
 
-@dataclass
-class _Held(File):
-    """A file that is read once, so that the program may delete it after loading."""
-
-    content: bytes = b""
-
-    def read(self, limit: int | None = None) -> bytes:
-        return self.content[:limit]
-
-
 class DarknetGraph(Graph):
     def build(self) -> None:
-        if file := self.net.weights_file:
-            self.net.weights_file = _Held(file.source, file.role, content=file.read())
+        if file := self.net.weights_file:  # the program may delete it before the first forward
+            self.net.weights_file = File(file.read(), file.name.strip("<>"))
         for index, record in enumerate(self.net.layers):
+            if record.type == "softmax":
+                self.net.overrides[record] = _keeping_shape(self.net.registry[record.type])
             if record.type in HEADS:
                 self._add_head(record, index)
             elif record.type in _ACTIVATED and not _value(record, "antialiasing", 0):
@@ -140,6 +134,16 @@ def _slots(node: Node) -> list[int]:
     if node.type not in ("Convolution", "InnerProduct"):
         return []
     return [4 if convolution else 1] if _value(node.record, "batch_normalize", False) else [1, 0]
+
+
+def _keeping_shape(rule: Rule) -> Rule:
+    """Darknet's softmax is flat, and OpenCV's has the shape of its input."""
+
+    @functools.wraps(rule.function)
+    def lower(*arguments: Any, **fields: Any) -> Tensor:
+        return reshape(rule.function(*arguments, **fields), arguments[-1].dims)
+
+    return replace(rule, function=lower)
 
 
 def _staged(rule: Rule, normalized: bool, activation: str) -> Rule:
