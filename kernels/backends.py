@@ -6,24 +6,25 @@ import math
 import os
 import sys
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 from functools import lru_cache
 from time import perf_counter
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 if TYPE_CHECKING:
     from pyopencl import CommandQueue
 
 Backend = Literal["auto", "numpy", "opencl"]
-Result = TypeVar("Result")
 
 # Below this many bytes, NumPy is done in about the time that OpenCL takes to start a kernel.
 SMALL = 384 * 1024
+# Loading OpenCL is slow, so `auto` waits until larger jobs have taken NumPy this many seconds.
+PATIENCE = 0.05
 
 _NAMES = get_args(Backend)
 # The calls on which `auto` tries the backend that is behind. Call 1 may include a compilation.
 _TRIALS = frozenset({1, 2, 8, 16, 64, 256, 1024, 4096})
 _forked = False
+_seconds_in_numpy = 0.0
 
 
 class OpenCLUnavailableError(RuntimeError):
@@ -40,14 +41,14 @@ class DeviceInfo(NamedTuple):
 
 
 def devices() -> list[DeviceInfo]:
-    """Every OpenCL device, each tried with a small kernel. Empty if there is no driver."""
+    """Every OpenCL device, each tried with a small kernel. Empty if none can be listed."""
     try:
         load_opencl()
+        from ortops.kernels.opencl import discovery
+
+        return discovery.survey()
     except OpenCLUnavailableError:
         return []
-    from ortops.kernels.opencl import discovery
-
-    return discovery.survey()
 
 
 def default_queue() -> CommandQueue:
@@ -91,42 +92,45 @@ def on_host(
     backend: Backend,
     job: Hashable,
     nbytes: int,
-    with_numpy: Callable[[], Result],
-    with_opencl: Callable[[CommandQueue], Result],
-) -> Result:
+    with_numpy: Callable[[], None],
+    with_opencl: Callable[[CommandQueue], None],
+) -> None:
     """Do a host-to-host job. `auto` times both ways as the job recurs, and keeps to the faster."""
+    global _seconds_in_numpy
     if backend == "opencl":
-        return with_opencl(default_queue())
-    if backend == "numpy" or nbytes < SMALL:
-        return with_numpy()
-    race = _race(job)
-    runner = race.next_runner()
-    start = perf_counter()
-    try:
+        with_opencl(default_queue())
+    elif backend == "numpy" or nbytes < SMALL:
+        with_numpy()
+    elif _seconds_in_numpy < PATIENCE and "pyopencl" not in sys.modules:
+        _seconds_in_numpy += _timed(with_numpy)
+    else:
         # A CPU device works on host memory in place; a GPU would need two transfers.
-        result = with_opencl(_queue(prefer="CPU")) if runner == "opencl" else with_numpy()
-    except Exception:  # whatever is wrong with OpenCL, NumPy gives the same result
-        if runner == "numpy":
-            raise
-        race.opencl_failed = True
-        return with_numpy()
-    race.best[runner] = min(race.best[runner], perf_counter() - start)
-    return result
+        _race(job).run(with_numpy, lambda: with_opencl(_queue(prefer="CPU")))
 
 
-@dataclass
 class _Race:
     """The best time of each backend on one job. Threads may lose an update, which is harmless."""
 
-    best: dict[str, float] = field(default_factory=lambda: {"numpy": math.inf, "opencl": math.inf})
-    calls: int = 0
-    opencl_failed: bool = False
+    numpy = opencl = math.inf
+    calls = 0
+    opencl_failed = False
 
-    def next_runner(self) -> str:
-        ahead, behind = sorted(self.best, key=self.best.__getitem__)
-        runner = behind if self.calls in _TRIALS else ahead
+    def run(self, with_numpy: Callable[[], None], with_opencl: Callable[[], None]) -> None:
+        opencl_ahead, trial = self.opencl < self.numpy, self.calls in _TRIALS
         self.calls += 1
-        return "numpy" if self.opencl_failed else runner
+        if opencl_ahead != trial and not self.opencl_failed:
+            try:
+                self.opencl = min(self.opencl, _timed(with_opencl))
+                return
+            except Exception:  # whatever is wrong with OpenCL, NumPy gives the same result
+                self.opencl_failed = True
+        self.numpy = min(self.numpy, _timed(with_numpy))
+
+
+def _timed(call: Callable[[], None]) -> float:
+    start = perf_counter()
+    call()
+    return perf_counter() - start
 
 
 @lru_cache(maxsize=1024)

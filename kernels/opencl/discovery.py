@@ -1,53 +1,58 @@
-"""Find the OpenCL devices that work. A listed device may still fail to build any kernel."""
+"""Choose among the OpenCL devices that work. A listed device may still fail to build a kernel."""
 
-import contextlib
 import threading
 from functools import cache
 
-import numpy as np
 import pyopencl as cl
 
 from ortops.kernels.backends import DeviceInfo, OpenCLUnavailableError
-from ortops.kernels.opencl import runtime
+from ortops.kernels.opencl import trial
 
-_ADVICE = (
-    "Install your GPU's OpenCL driver, or PoCL for the CPU (Debian and Ubuntu: "
-    "`apt install pocl-opencl-icd`; conda: `conda install -c conda-forge pocl`)."
+_NONE_WORKS = (
+    "No OpenCL device works here. Install your GPU's OpenCL driver, or PoCL for the CPU (Debian "
+    "and Ubuntu: `apt install pocl-opencl-icd`; conda: `conda install -c conda-forge pocl`)."
 )
-_lock = threading.Lock()
+_lock = threading.Lock()  # so that all threads share one trial and one context
 
 
 def survey() -> list[DeviceInfo]:
     """Try every device."""
-    return [DeviceInfo(*_describe(device), _open(device)[1]) for device in _listed()]
+    with _lock:
+        return [
+            DeviceInfo(*_describe(device), trial.verdict(index).problem)
+            for index, device in enumerate(_listed())
+        ]
 
 
 @cache
 def choose(wanted: str, prefer: str) -> cl.CommandQueue:
     """A queue on a working device whose description contains `wanted`, of a preferred kind."""
-    labels = {device: "{} ({}, {})".format(*_describe(device)) for device in _listed()}
-    matches = [device for device, label in labels.items() if wanted.lower() in label.lower()]
-    if labels and not matches:
-        raise OpenCLUnavailableError(
-            f"ORTOPS_DEVICE={wanted!r} matches none of: {'; '.join(labels.values())}"
-        )
-    problems = ""
-    for device in sorted(matches, key=lambda device: _kind(device) != prefer):
-        queue, problem = _open(device)
-        if queue is not None:
-            return queue
-        problems += f"\n{labels[device]}: {problem}"
-    raise OpenCLUnavailableError(f"No OpenCL device works here. {_ADVICE}{problems}")
+    with _lock:
+        devices = _listed()
+        labels = ["{} ({}, {})".format(*_describe(device)) for device in devices]
+        matches = [index for index, label in enumerate(labels) if wanted.lower() in label.lower()]
+        if devices and not matches:
+            raise OpenCLUnavailableError(
+                f"ORTOPS_DEVICE={wanted!r} matches none of: {'; '.join(labels)}"
+            )
+        problems = []
+        for index in sorted(matches, key=lambda index: _kind(devices[index]) != prefer):
+            if (problem := trial.verdict(index).problem) is None:
+                return _queue_on(devices[index])
+            problems.append(f"{labels[index]}: {problem}")
+        raise OpenCLUnavailableError("\n".join([_NONE_WORKS, *problems]))
 
 
 def _listed() -> list[cl.Device]:
-    found: list[cl.Device] = []
-    # Having no platform, or no device on one, is reported as an error.
-    with _lock, contextlib.suppress(cl.Error):
-        for platform in cl.get_platforms():
-            with contextlib.suppress(cl.Error):
-                found += platform.get_devices()
-    return found
+    first = trial.verdict(0)
+    if not first.safe_to_list:
+        raise OpenCLUnavailableError(f"{_NONE_WORKS}\nListing the devices failed: {first.problem}")
+    return trial.list_devices()
+
+
+@cache
+def _queue_on(device: cl.Device) -> cl.CommandQueue:
+    return cl.CommandQueue(cl.Context([device]))
 
 
 def _kind(device: cl.Device) -> str:
@@ -58,23 +63,3 @@ def _kind(device: cl.Device) -> str:
 
 def _describe(device: cl.Device) -> tuple[str, str, str]:
     return device.name.strip(), device.platform.name.strip(), _kind(device)
-
-
-def _open(device: cl.Device) -> tuple[cl.CommandQueue | None, str | None]:
-    with _lock:  # so that all threads get the same context
-        return _try(device)
-
-
-@cache
-def _try(device: cl.Device) -> tuple[cl.CommandQueue | None, str | None]:
-    """A queue on the device, or else what is wrong with it."""
-    try:
-        queue = cl.CommandQueue(cl.Context([device]))
-        launch = runtime.Launch(runtime.Kernel(queue.context, device, "trial"), 8, 1)
-        squares = np.zeros(8, np.uint32)
-        runtime.write_to_host(queue, squares, lambda buffer: launch(queue, buffer))
-    except Exception as error:
-        return None, " ".join(str(error).split())
-    if squares.tolist() != [i * i for i in range(8)]:
-        return None, "a trial kernel gave wrong results"
-    return queue, None

@@ -17,6 +17,7 @@ import numpy as np
 from ortops import kernels
 
 def auto_works():
+    kernels.backends.PATIENCE = 0
     x = np.arange(1_000_000).reshape(1000, 1000)
     assert all((kernels.permute(x, (1, 0)) == x.T).all() for _ in range(4))
 
@@ -25,6 +26,16 @@ def refusal():
         kernels.permute(np.eye(2), (1, 0), backend="opencl")
     except kernels.OpenCLUnavailableError as error:
         return error
+"""
+FAULTS = """
+import os
+import pyopencl as cl
+
+def fail(*_):
+    raise cl.LogicError("the driver failed")
+
+def disable(*_):
+    cl.Kernel.__call__ = lambda *_, wait_for: None
 """
 
 
@@ -50,14 +61,17 @@ def test_unknown_backend_is_named():
             call()
 
 
-def test_small_or_single_jobs_never_import_pyopencl():
+def test_pyopencl_is_imported_only_for_much_large_work():
     run("""
-        for _ in range(20):
+        kernels.backends.perf_counter = iter(np.arange(0, 1, 0.004)).__next__  # 4 ms a job
+        for _ in range(100):
             kernels.reorg(np.zeros((1, 64, 38, 38), np.float32), 2)
             kernels.prior_box((38, 38), (300, 300), 30, 60, [2, 3])
-        kernels.permute(np.zeros((1000, 1000)), (1, 0))
         kernels.check_backend("auto")
-        assert "pyopencl" not in sys.modules
+        for loaded in False, True:
+            for _ in range(10):
+                kernels.permute(np.zeros((300, 300)), (1, 0))
+            assert ("pyopencl" in sys.modules) == loaded
     """)
 
 
@@ -71,6 +85,7 @@ def test_auto_keeps_to_the_faster_backend(monkeypatch, faster):
         ran.append(name)
 
     monkeypatch.setattr(backends, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(backends, "PATIENCE", 0)
     monkeypatch.setattr(backends, "_queue", lambda prefer: None)
     for _ in range(200):
         backends.on_host("auto", faster, 10**7, lambda: runner("numpy"), lambda _: runner("opencl"))
@@ -87,34 +102,25 @@ def test_without_pyopencl():
     assert output.startswith("[]") and "pip install pyopencl" in output
 
 
-def test_without_a_driver():
-    output = run("""
-        import pyopencl as cl
-        def no_platform():
-            raise cl.LogicError("clGetPlatformIDs failed: PLATFORM_NOT_FOUND_KHR")
-        cl.get_platforms = no_platform
-        auto_works()
-        print(kernels.devices(), refusal())
-    """)
-    assert output.startswith("[]") and "pocl-opencl-icd" in output
-
-
 @pytest.mark.parametrize(
     ("fault", "problem"),
     [
-        ("os.environ['PYOPENCL_BUILD_OPTIONS'] = '-Dsquares=+'", "BUILD_PROGRAM_FAILURE"),
-        ("runtime.Launch.__call__ = lambda *arguments: None", "wrong results"),
+        ("cl.get_platforms = fail", ""),
+        ("cl.get_platforms = lambda: os._exit(77)", "Listing the devices failed: (exit status 77)"),
+        ("cl.Program.build = fail", "the driver failed"),
+        ("cl.Program.build = lambda *_: os._exit(77)", "exit status 77"),
+        ("cl.Kernel.set_scalar_arg_dtypes = disable", "wrong results"),
     ],
-    ids=["builds nothing", "runs nothing"],
+    ids=["absent", "dies in listing", "builds nothing", "dies in building", "runs nothing"],
 )
-def test_with_a_broken_driver(queue, fault, problem):
-    output = run(f"""
-        from ortops.kernels.opencl import runtime
-        {fault}
+def test_with_a_broken_driver(queue, tmp_path, fault, problem):
+    (tmp_path / "sitecustomize.py").write_text(FAULTS + fault)
+    script = """
         auto_works()
         assert all(device.problem for device in kernels.devices())
         print(refusal())
-    """)
+    """
+    output = run(script, PYTHONPATH=os.pathsep.join([str(tmp_path), *sys.path]))
     assert "pocl-opencl-icd" in output and problem in output
 
 

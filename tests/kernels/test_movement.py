@@ -70,12 +70,11 @@ def test_reverse_reorg_spreads_channels(backend, s, sizes, dtype):
 
 
 @pytest.mark.parametrize(("shape", "stride"), [((1, 64, 26, 26), 2), ((2, 18, 27, 33), 3)])
-def test_reorg_agrees_with_opencv(backend, shape, stride):
-    cv2 = pytest.importorskip("cv2")
+def test_reorg_agrees_with_opencv(backend, opencv_net, shape, stride):
     text = f"""input: "x" input_shape {{ dim: {list(shape)} }}
         layer {{ name: "y" type: "Reorg" bottom: "x" top: "y"
                  reorg_param {{ reorg_stride: {stride} }} }}"""
-    net = cv2.dnn.readNetFromCaffe(np.frombuffer(text.encode(), np.uint8))
+    net = opencv_net(text)
     x = np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
     net.setInput(x)
     np.testing.assert_array_equal(reorg(x, stride, backend=backend), net.forward(), strict=True)

@@ -70,15 +70,14 @@ def test_opencl_equals_numpy(queue, keywords):
         {"min_size": 16, "aspect_ratio": 2, "offset_w": [0, 0.75], "offset_h": [0.5, 0.1]},
     ],
 )
-def test_agrees_with_opencv(backend, keywords):
-    cv2 = pytest.importorskip("cv2")
+def test_agrees_with_opencv(backend, opencv_net, keywords):
     keywords = {"clip": False, "variance": 0.1} | keywords
     fields = " ".join(f"{key}: {str(value).lower()}" for key, value in keywords.items())
     text = f"""input: "map" input_shape {{ dim: [1, 1, 3, 4] }}
         input: "image" input_shape {{ dim: [1, 1, 60, 90] }}
         layer {{ name: "y" type: "PriorBox" bottom: "map" bottom: "image" top: "y"
                  prior_box_param {{ {fields} }} }}"""
-    net = cv2.dnn.readNetFromCaffe(np.frombuffer(text.encode(), np.uint8))
+    net = opencv_net(text)
     net.setInput(np.zeros((1, 1, 3, 4), np.float32), "map")
     net.setInput(np.zeros((1, 1, 60, 90), np.float32), "image")
     result = prior_box((3, 4), (60, 90), **keywords, backend=backend)
