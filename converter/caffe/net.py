@@ -70,10 +70,7 @@ class CaffeNet(Net):
 
 
 def read(file: File, weights: File | None) -> CaffeNet:
-    source = file.text()
-    opened = re.findall(r"\blayers?\s*+:?\s*+[{<]", re.sub("#.*", "", source))
-    limits.check_layer_count(file.name, len(opened))
-    fields = prototxt.parse(source, file.name)
+    fields = prototxt.parse(file.text(), file.name)
     net = CaffeNet(file, weights_file=weights)
     layers = _layers(fields, file.name)
     if weights:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NoReturn
 
+import numpy as np
 from google.protobuf import text_encoding
 
 from ortops.converter import limits
@@ -11,13 +12,29 @@ from ortops.converter.legacy.files import decode
 from ortops.converter.legacy.records import Entry, Fields
 from ortops.errors import ConversionError
 
-# protobuf's own tokenizer is ten times slower, too slow to refuse a large file promptly.
-_TOKEN = re.compile(r"""\n\s*|\#.*|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|[\w.+-]+|\S""")
+# protobuf's own tokenizer takes several times as long.
+_PROSE = r"""\#.*|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""  # comments and strings
+_TOKEN = re.compile(rf"\n\s*|{_PROSE}|[\w.+-]+|\S")
 _CLOSERS = {"{": "}", "<": ">"}
 
 
 def parse(text: str, file: str) -> Fields:
-    return _Parser(text, file).message("", 0)
+    _check_limits(re.sub(_PROSE, "", text).encode(), file)
+    return _Parser(text, file).message("")
+
+
+def _check_limits(bare: bytes, file: str) -> None:
+    """Count blocks by their brackets alone, which is far quicker than parsing them."""
+    codes = np.frombuffer(bare, np.uint8)
+    places = np.flatnonzero(np.isin(codes, list(b"{<>}")))
+    steps = np.where(np.isin(codes[places], list(b"{<")), 1, -1)
+    depths = steps.cumsum()
+    if (deep := places[depths > limits.NESTING]).size:
+        line = bare.count(b"\n", 0, deep[0]) + 1
+        raise ConversionError(
+            f"{file}:{line}: blocks nest deeper than the limit of {limits.NESTING}"
+        )
+    limits.check_layer_count(file, int(np.sum((steps == 1) & (depths == 1))))
 
 
 def _tokens(text: str) -> Iterator[tuple[str, int]]:
@@ -48,11 +65,7 @@ class _Parser:
         found = repr(self.token[:40]) if self.token else "the end of the file"
         raise ConversionError(f"{self.file}:{self.line}: expected {expected}, found {found}")
 
-    def message(self, closer: str, depth: int) -> Fields:
-        if depth > limits.NESTING:
-            raise ConversionError(
-                f"{self.file}:{self.line}: blocks nest deeper than the limit of {limits.NESTING}"
-            )
+    def message(self, closer: str) -> Fields:
         fields: Fields = {}
         opened = self.line
         while self.token != closer:
@@ -64,22 +77,22 @@ class _Parser:
                 self.fail(f"':' or '{{' after {key[:40]!r}")
             if self.skip("["):
                 while not self.skip("]"):
-                    entries.append(self.value(depth))
+                    entries.append(self.value())
                     if self.token != "]" and not self.skip(","):
                         self.fail("',' or ']'")
                 if not entries:
                     del fields[key]
             else:
-                entries.append(self.value(depth))
+                entries.append(self.value())
             if self.token in (",", ";"):
                 self.advance()
         self.advance()
         return fields
 
-    def value(self, depth: int) -> Entry:
+    def value(self) -> Entry:
         line = self.line
         if self.token in _CLOSERS:
-            return Entry(self.message(_CLOSERS[self.advance()], depth + 1), line)
+            return Entry(self.message(_CLOSERS[self.advance()]), line)
         if self.token[:1] in ("'", '"'):
             return Entry(self.string(), line)
         if not self.token or not (self.token[0].isalnum() or self.token[0] in "+-._"):

@@ -17,7 +17,7 @@ from ortops.errors import ConversionError
 
 Array: TypeAlias = npt.NDArray[Any]
 
-_SHARED_BY_VALUE = 64  # constants up to this size are stored once per value
+SHARED_SIZE = 64  # constants up to this size are stored once per value
 
 
 class Tensor(ir.Value):
@@ -148,7 +148,7 @@ class Builder:
         array = np.asarray(values)
         if array.dtype == np.float64:
             array = array.astype(np.float32)
-        small = array.size <= _SHARED_BY_VALUE
+        small = array.size <= SHARED_SIZE
         key = (array.dtype, array.shape, array.tobytes()) if small else id(array)
         known = self._constants.get(key)
         if known is None or not known.is_initializer():

@@ -1,40 +1,75 @@
 """Ask ONNX for the types and shapes that one node produces."""
 
+from functools import lru_cache
+from typing import Any, NamedTuple
+
 import onnx
 import onnx_ir as ir
 
 from ortops.errors import ConversionError
 
-# Shapes, axes and pads are short; inference never reads the values of anything longer.
+# Shapes, axes, pads and scales are short; inference never reads the values of anything longer.
 _LONGEST_READ = 32
+
+
+class _Described(NamedTuple):
+    dtype: ir.DataType
+    shape: tuple[int | str | None, ...] | None
+    data: bytes | None = None
 
 
 def infer_outputs(node: ir.Node, opset: int) -> None:
     """Set the type and shape of the node's outputs from those of its inputs."""
-    types, data = {}, {}
-    for value in node.inputs:
-        if value is None:
-            continue
-        assert value.name and value.type
-        types[value.name] = proto = onnx.TypeProto()
-        ir.serde.serialize_type_into(proto, value.type)
-        if value.shape is not None:
-            ir.serde.serialize_shape_into(proto, value.shape)
-        if value.const_value is not None and value.const_value.size <= _LONGEST_READ:
-            data[value.name] = ir.serde.serialize_tensor(value.const_value)
+    inputs = tuple(None if value is None else _describe(value) for value in node.inputs)
+    attributes = tuple(ir.to_proto(item).SerializeToString() for item in node.attributes.values())
     try:
-        inferred = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(node.op_type, opset),
-            ir.serde.serialize_node(node),
-            types,
-            data,
-            opset_imports=[onnx.helper.make_opsetid("", opset)],
-        )
+        outputs = _infer(node.op_type, opset, inputs, attributes, len(node.outputs))
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         shapes = ", ".join(str(value.shape) for value in node.inputs if value is not None)
         reason = " ".join(str(error).split())
         raise ConversionError(f"{node.op_type} cannot take {shapes}: {reason}") from error
-    for value in node.outputs:
-        proto = inferred[str(value.name)]
-        value.type = ir.serde.deserialize_type_proto_for_type(proto)
-        value.shape = ir.serde.deserialize_type_proto_for_shape(proto)
+    for value, (dtype, shape, _) in zip(node.outputs, outputs, strict=True):
+        value.type, value.shape = ir.TensorType(dtype), None if shape is None else ir.Shape(shape)
+
+
+def _describe(value: ir.Value) -> _Described:
+    assert value.dtype is not None
+    tensor = value.const_value
+    data = tensor.tobytes() if tensor is not None and tensor.size <= _LONGEST_READ else None
+    return _Described(value.dtype, _sizes(value.shape), data)
+
+
+def _sizes(shape: ir.Shape | None) -> tuple[int | str | None, ...] | None:
+    return None if shape is None else tuple(d if isinstance(d, int) else d.value for d in shape)
+
+
+@lru_cache(4096)  # nets repeat themselves
+def _infer(
+    op_type: str,
+    opset: int,
+    inputs: tuple[_Described | None, ...],
+    attributes: tuple[bytes, ...],
+    count: int,
+) -> list[_Described]:
+    names = ["" if item is None else f"x{index}" for index, item in enumerate(inputs)]
+    node = onnx.helper.make_node(op_type, names, [f"y{index}" for index in range(count)])
+    node.attribute.extend(map(onnx.AttributeProto.FromString, attributes))
+    given: dict[str, Any] = {name: item for name, item in zip(names, inputs, strict=True) if item}
+    inferred = onnx.shape_inference.infer_node_outputs(
+        onnx.defs.get_schema(op_type, opset),
+        node,
+        {name: onnx.helper.make_tensor_type_proto(x.dtype, x.shape) for name, x in given.items()},
+        {
+            name: onnx.TensorProto(data_type=x.dtype, dims=x.shape, raw_data=x.data)
+            for name, x in given.items()
+            if x.data is not None
+        },
+        opset_imports=[onnx.helper.make_opsetid("", opset)],
+    )
+    return [
+        _Described(
+            ir.DataType(inferred[name].tensor_type.elem_type),
+            _sizes(ir.serde.deserialize_type_proto_for_shape(inferred[name])),
+        )
+        for name in node.output
+    ]

@@ -6,6 +6,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ortops.converter.graph import Array, Tensor, building
+from ortops.converter.graph.builder import SHARED_SIZE
 
 
 def constant(value: ir.Value | None) -> Array | None:
@@ -48,7 +49,13 @@ def _discard(values: Iterable[ir.Value | None]) -> None:
     pending = list(values)
     while pending:
         value = pending.pop()
-        if value is None or value.uses() or value.is_graph_output():
+        # A short constant may have thousands of readers, and asking takes as long as listing them.
+        short = (
+            value is not None
+            and value.const_value is not None
+            and value.const_value.size <= SHARED_SIZE
+        )
+        if value is None or short or value.uses() or value.is_graph_output():
             continue
         node = value.producer()
         if value.is_initializer() and value.graph:
@@ -67,7 +74,10 @@ def _discard(values: Iterable[ir.Value | None]) -> None:
 
 def prune(graph: ir.Graph) -> None:
     nodes = list(graph.all_nodes())
-    _discard([*graph.initializers.values(), *(value for node in nodes for value in node.outputs)])
+    _discard(value for node in nodes for value in node.outputs)
+    for name, value in list(graph.initializers.items()):
+        if not value.uses() and not value.is_graph_output():
+            del graph.initializers[name]
 
 
 def rewrite(model: ir.Model, rule: Callable[[ir.Node], ir.Value | None]) -> None:
