@@ -21,7 +21,9 @@ class _Described(NamedTuple):
 def infer_outputs(node: ir.Node, opset: int) -> None:
     """Set the type and shape of the node's outputs from those of its inputs."""
     inputs = tuple(None if value is None else _describe(value) for value in node.inputs)
-    attributes = tuple(ir.to_proto(item).SerializeToString() for item in node.attributes.values())
+    attributes = tuple(
+        ir.serde.serialize_attribute(item).SerializeToString() for item in node.attributes.values()
+    )
     try:
         outputs = _infer(node.op_type, opset, inputs, attributes, len(node.outputs))
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
