@@ -17,6 +17,6 @@ def swish(x: Tensor, beta: float = 1.0) -> Tensor:
 
 def mish(x: Tensor) -> Tensor:
     """x * tanh(softplus(x)), by way of Sigmoid: ONNX Runtime's Mish and Softplus are slow."""
-    s = op.Sigmoid(-x)
-    square = s * s
-    return x * (1 - square) / (1 + square)
+    z = x * -1.0  # folds into the convolution before it
+    s = op.Sigmoid(z)
+    return z - z / op.HardSigmoid(s * s, alpha=0.5, beta=0.5)  # one pass for (1 + s * s) / 2

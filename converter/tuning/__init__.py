@@ -1,9 +1,28 @@
-"""Rewrites that pay on ONNX Runtime's CPU provider."""
+"""Rewrites that pay on ONNX Runtime's CPU provider, one to a file."""
 
 import onnx_ir as ir
 
 from ortops.converter.targets import inline_bodies
+from ortops.converter.tuning.channels_last import go_channels_last
+from ortops.converter.tuning.groups import merge_groups
+from ortops.converter.tuning.lrn import expand_lrn
+from ortops.converter.tuning.padding import pad_channels
+from ortops.converter.tuning.pools import cascade_pools
+from ortops.converter.tuning.prelu import expand_prelu
+from ortops.converter.tuning.subsampling import subsample_early
+
+REWRITES = (
+    subsample_early,
+    cascade_pools,
+    expand_lrn,
+    expand_prelu,
+    merge_groups,
+    pad_channels,
+    go_channels_last,
+)
 
 
 def tune_for_cpu(model: ir.Model) -> None:
     inline_bodies(model)
+    for rewrite in REWRITES:
+        rewrite(model)

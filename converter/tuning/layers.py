@@ -1,0 +1,106 @@
+"""The nodes that tuning understands. Whatever these readers turn down is left alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self, TypeGuard
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops.converter.graph import Array, Operand, Tensor, op
+from ortops.converter.graph.shapes import FLOAT, cast
+from ortops.converter.passes.rewriting import attributes, constant
+
+ACTIVATIONS = {"Relu", "LeakyRelu", "Clip", "Elu", "Selu", "Sigmoid", "HardSigmoid", "Tanh"}
+ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Sum", "Max"}
+
+
+def is_map(value: ir.Value | None) -> TypeGuard[Tensor]:
+    """Whether this is a float32 [N, C, H, W] of known C that no integer kernel is to read."""
+    if not isinstance(value, Tensor) or value.dtype != FLOAT or value.shape is None:
+        return False
+    producer = value.producer()
+    if value.const_value is not None or (producer and producer.op_type == "DequantizeLinear"):
+        return False
+    return value.rank == 4 and value.sizes[1] is not None
+
+
+def stored(value: ir.Value | None) -> Array | None:
+    """Return a constant as the file holds it, which may be float16 behind a Cast."""
+    producer = value and value.producer()
+    if producer and producer.op_type == "Cast":
+        halved = constant(producer.inputs[0])
+        return halved if halved is not None and halved.dtype == np.float16 else None
+    return constant(value)
+
+
+def as_stored(array: Array) -> Operand:
+    """The reverse of `stored`."""
+    array = np.ascontiguousarray(array)
+    return cast(array) if array.dtype == np.float16 else array
+
+
+@dataclass(frozen=True)
+class Sliding:
+    """A node that slides a window over a map."""
+
+    x: Tensor
+    kernel: Sequence[int]
+    strides: Sequence[int]
+    pads: Sequence[int]  # top, left, bottom, right
+    dilations: Sequence[int]
+
+    @classmethod
+    def read(cls, node: ir.Node | None, *kinds: str) -> Sliding | None:
+        if node is None or node.op_type not in kinds or len(node.outputs) > 1:
+            return None
+        settings, x = attributes(node), node.inputs[0]
+        if not is_map(x) or "kernel_shape" not in settings or "auto_pad" in settings:
+            return None
+        defaults = {"kernel_shape": (), "strides": (1, 1), "pads": (0,) * 4, "dilations": (1, 1)}
+        values = [tuple(settings.get(name, default)) for name, default in defaults.items()]
+        return None if settings.get("ceil_mode") else Sliding(x, *values)
+
+    @property
+    def attributes(self) -> dict[str, Sequence[int]]:
+        return {"kernel_shape": self.kernel, "strides": self.strides, "pads": self.pads}
+
+    @property
+    def is_pointwise(self) -> bool:
+        return max(self.kernel) == 1 and not any(self.pads)
+
+
+@dataclass(frozen=True)
+class Convolution(Sliding):
+    weights: Array
+    bias: Array
+    groups: int
+
+    @classmethod
+    def of(cls, node: ir.Node | None, kind: str = "Conv") -> Self | None:
+        if node is None or (window := Sliding.read(node, kind)) is None:
+            return None
+        if (weights := stored(node.inputs[1])) is None or not is_map(y := node.outputs[0]):
+            return None
+        bias = stored(node.inputs[2]) if len(node.inputs) > 2 else np.zeros(y.fixed(1))
+        if bias is None:
+            return None
+        groups = node.attributes.get_int("group", 1)
+        return cls(**vars(window), weights=weights, bias=bias.astype(np.float32), groups=groups)
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == len(self.weights) > 1 and self.weights.shape[1] == 1
+
+    def build(self) -> Tensor:
+        weights, settings = as_stored(self.weights), self.attributes
+        return op.Conv(
+            self.x, weights, self.bias, group=self.groups, dilations=self.dilations, **settings
+        )
+
+
+def copy(node: ir.Node, *inputs: Operand | None, **changes: object) -> Tensor:
+    """Add a node like this one, with other inputs."""
+    return op.several(1, node.op_type, *inputs, **attributes(node) | changes)[0]
