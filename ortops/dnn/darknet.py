@@ -154,7 +154,7 @@ def _staged(rule: Rule, normalized: bool, activation: str) -> Rule:
         stages = [rule.function(*arguments, **fields | {"activation": "linear"})]
         if normalized:
             raw = stages[0]
-            while raw.producer().op_type in ("Mul", "Add"):
+            while raw.producer().op_type not in ("Conv", "Gemm"):
                 raw = raw.producer().inputs[0]
             stages.insert(0, raw)
         if activation != "linear":

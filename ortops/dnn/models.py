@@ -143,7 +143,7 @@ class KeypointsModel(Model):
         rows, columns = np.divmod(maps.argmax(1), output.shape[3])
         stretch = np.divide(frame.shape[1::-1], output.shape[:1:-1], dtype=np.float32)
         points = np.stack([columns, rows], 1).astype(np.float32) * stretch
-        return np.where(maps.max(1)[:, None] > thresh, np.trunc(points), np.float32(-1))
+        return np.where(maps.max(1)[:, None] > thresh, points, np.float32(-1))
 
 
 class DetectionModel(Model):

@@ -38,9 +38,12 @@ class Net:
         """Set the named input, or else the first, to a copy of (blob - mean) * scalefactor."""
         if (name := name or next(iter(self._input_names), "")) not in self._input_names:
             raise error(f"no input is named {name!r}; the inputs are {self._input_names}")
-        values = np.array(blob, np.float32, order="C")
-        if not values.ndim or not values.size:
+        if not (given := np.asarray(blob)).ndim or not given.size:
             raise error(f"the input {name!r} must be an array with values, not {blob!r}")
+        values = self._inputs.get(name)  # memory that was in use is still in the cache
+        if values is None or values.shape != given.shape:
+            values = np.empty(given.shape, np.float32)
+        values[...] = given
         if mean is not None:  # as in OpenCV, channels that it leaves out keep their values
             for channel, value in zip(np.moveaxis(values, 1, 0), np.ravel(mean), strict=False):
                 channel -= value
