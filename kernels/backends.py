@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import sys
@@ -149,6 +150,9 @@ def _note_fork() -> None:
     # A driver's threads do not survive a fork, and the child would wait for them for ever.
     global _forked
     _forked = "pyopencl" in sys.modules
+    if _forked:  # NVIDIA's driver even crashes if the child frees a context, so leak our caches
+        ours = [module for name, module in sys.modules.items() if "ortops.kernels.opencl" in name]
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([dict(vars(module)) for module in ours]))
 
 
 if sys.platform != "win32":

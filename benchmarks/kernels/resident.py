@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -40,7 +41,8 @@ class Device:
         self.queue = kernels.default_queue()
         self.pool = MemoryPool(ImmediateAllocator(self.queue))
         source = Path(__file__).with_name("baselines.cl").read_text()
-        program = cl.Program(self.queue.context, source).build()
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            program = cl.Program(self.queue.context, source).build()
         self.kernels = {kernel.function_name: kernel for kernel in program.all_kernels()}
 
     def time(self, call: Callable[[], object], calls: int = 30) -> float:

@@ -18,6 +18,8 @@ from ortops.kernels.opencl.tiling import (
 
 # A broken run costs more in the target than in the source, so the target gets the longer one.
 _TARGET_RUN = 160
+_SECTOR_BYTES = 32
+_CACHED_TILES = 256  # this many tiles later, a cache line is still at hand
 _WARP = 32
 _BANKS, _BANK_BYTES = 32, 4
 _GAP_SHIFTS = range(5, 13)
@@ -36,7 +38,7 @@ def plan(axes: list[TiledAxis], word: int, address: int, group_limit: int) -> Pl
     """`address` is that of the source's first word, in words."""
     per_item, widest = min(16, 64 // word), min(4, 16 // word)
     capacity = group_limit * per_item
-    grow_tile(axes, capacity, min(_TARGET_RUN, capacity), widest)
+    grow_tile(axes, capacity, min(_TARGET_RUN, capacity), _SECTOR_BYTES // word)
     words, by_source = volume(axes), source_order(axes)
 
     staged = {axis: volume(by_source[:i]) for i, axis in enumerate(by_source)}
@@ -56,11 +58,7 @@ def plan(axes: list[TiledAxis], word: int, address: int, group_limit: int) -> Pl
         ),
     )
 
-    # Tiles that share cache lines, in the target or in the source, run close together in time.
-    split = [[axis for axis in side if axis.tiles > 1] for side in (axes, by_source)]
-    turns = [axis for pair in zip(*split, strict=True) for axis in pair]
-    grid = pack_grid(list(dict.fromkeys(turns)) or axes)
-
+    grid = pack_grid(_grid_order(axes))
     span = word * sum((axis.extent - 1) * max(axis.source, axis.target) for axis in axes)
     macros = {
         "GRID_RANK": len(grid),
@@ -79,6 +77,16 @@ def plan(axes: list[TiledAxis], word: int, address: int, group_limit: int) -> Pl
     packed = b"".join([*grid, *levels, struct.pack("2I", words, gap_shift)])
     group_size = min(math.ceil(words / per_item / _WARP) * _WARP, group_limit)
     return Plan("gather_gpu", macros, group_size, packed)
+
+
+def _grid_order(axes: list[TiledAxis]) -> list[TiledAxis]:
+    """Run tiles that share cache lines, in the target or in the source, close together in time."""
+    order = []
+    split = ([axis for axis in side if axis.tiles > 1] for side in (axes, source_order(axes)))
+    for target, source in zip(*split, strict=True):
+        too_long = target.tiles > max(_CACHED_TILES, source.tiles)
+        order += [source, target] if too_long else [target, source]
+    return list(dict.fromkeys(order)) or axes
 
 
 def _walk(axes: list[tuple[int, int, int]]) -> list[_Level]:
