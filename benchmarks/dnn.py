@@ -49,6 +49,13 @@ def through_net(module: Any, files: list[str]) -> Callable[[Array], object]:
     return lambda blob: (net.setInput(blob), net.forward(names))
 
 
+def forward_alone(files: list[str], blob: Array) -> Callable[[Array], object]:
+    """Without `setInput`, which copies the blob."""
+    net = dnn.readNet(*files)
+    net.setInput(blob)
+    return lambda _: net.forward(net.getUnconnectedOutLayersNames())
+
+
 def through_session(files: list[str], shape: list[Any]) -> Callable[[Array], object]:
     session = ortops.InferenceSession(ortops.convert(*files, input_shapes=shape, tune="cpu"))
     name = session.get_inputs()[0].name
@@ -82,14 +89,14 @@ def main() -> None:
     random = np.random.default_rng(0)
     blobs = [random.random((1, 3, side, side), np.float32) for side in sides if side >= 12]
     shape = [1, 3, "H", "W"] if arguments.pyramid else [1, 3, size, size]
-    times = steady(
-        {
-            "ortops.dnn": through_net(dnn, files),
-            "tuned session": through_session(files, shape),
-            "OpenCV 4": through_net(cv2.dnn, files),
-        },
-        blobs,
-    )
+    runs = {
+        "tuned session": through_session(files, shape),
+        "ortops.dnn": through_net(dnn, files),
+        "OpenCV 4": through_net(cv2.dnn, files),
+    }
+    if not arguments.pyramid:
+        runs["forward alone"] = forward_alone(files, blobs[0])
+    times = steady(runs, blobs)
     for name, seconds in times.items():
         print(f"{name:14}{seconds * 1e3:8.2f} ms {seconds / times['tuned session']:6.2f}x")
     for package in ("ortops", "cv2"):

@@ -5,7 +5,7 @@ from functools import partial
 
 from ortops.converter.caffe.messages import CaffeBinder
 from ortops.converter.caffe.net import CaffeNet
-from ortops.converter.caffe.syntax import blocks, text
+from ortops.converter.caffe.syntax import blocks
 from ortops.converter.graph import Array
 from ortops.converter.legacy.records import Record
 from ortops.dnn import custom
@@ -54,9 +54,16 @@ def _nodes(record: Record, name: str) -> list[Node]:
         pairs = zip(record.inputs, record.outputs, strict=True)  # named after their tops
         return [Node(top.name, kind, record, [bottom], [top]) for bottom, top in pairs]
     kind = "Convolution" if kind == "ConvolutionDepthwise" else kind
-    node = Node(name, kind, record, record.inputs, record.outputs or record.inputs)
+    outputs = record.inputs if kind == "Silence" else record.outputs
+    node = Node(name, kind, record, record.inputs, outputs)
     if kind == "DetectionOutput":
-        own = [b for b in blocks(record.fields, "detection_output_param") if text(b, "keep_top_k")]
-        most = CaffeBinder(record).read("keep_top_k", int, own[0]["keep_top_k"]) if own else 0
-        node.present = partial(padded_rows, per_image=most)
+        node.present = partial(padded_rows, per_image=_keep_top_k(record))
     return [node]
+
+
+def _keep_top_k(record: Record) -> int:
+    try:
+        [own] = blocks(record.fields, "detection_output_param")
+        return int(CaffeBinder(record).read("keep_top_k", int, own["keep_top_k"]))
+    except (KeyError, ValueError):  # the conversion reports a bad value, with its line
+        return 0

@@ -12,7 +12,7 @@ from ortops.dnn import opencv
 from ortops.dnn.detections import YoloRows
 from ortops.dnn.net import Net
 from ortops.dnn.opencv import error
-from ortops.dnn.readers import readNet
+from ortops.dnn.readers import is_legacy_file, readNet
 
 _FASTER_RCNN_SCALE = 1.6  # what OpenCV reports in `im_info`, whatever the picture
 
@@ -20,21 +20,16 @@ _FASTER_RCNN_SCALE = 1.6  # what OpenCV reports in `im_info`, whatever the pictu
 class Model:
     """Takes a net, or the files of one. For a net of OpenCV's it gives OpenCV's own model."""
 
-    def __new__(cls, model: Any = None, config: Any = "", *, network: Any = None) -> Any:
-        net = network or model
-        if not hasattr(net, "forward"):
-            net = readNet(model, config)
-        if not isinstance(net, Net):
-            kind = next(base for base in cls.__mro__ if base in ALL)
-            return opencv.native(kind.__name__)(net)
-        self = super().__new__(cls)
-        self._start(net)
-        return self
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        ours = any(isinstance(a, Net) or is_legacy_file(a) for a in (*args, *kwargs.values()))
+        if ours or cls not in ALL:
+            return super().__new__(cls)
+        return opencv.native(cls.__name__)(*args, **kwargs)
 
     def __init__(self, model: Any = None, config: Any = "", *, network: Any = None) -> None:
-        """All is done in `__new__`, which has to read the files to pick the class."""
-
-    def _start(self, net: Net) -> None:
+        net = network or model
+        if not isinstance(net := net if hasattr(net, "forward") else readNet(model, config), Net):
+            raise error("a subclass of ortops's models needs a Caffe or Darknet net")
         self._net, self._outputs = net, net.getUnconnectedOutLayersNames()
         self._has_im_info = net.getLayer(0).outputNameToIndex("im_info") >= 0
         self.setInputParams()
@@ -149,9 +144,9 @@ class KeypointsModel(Model):
 class DetectionModel(Model):
     _across_classes = False
 
-    def _start(self, net: Net) -> None:
-        super()._start(net)
-        for node in net._nodes:  # `detect` suppresses for itself
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for node in self._net._nodes:  # `detect` suppresses for itself
             if isinstance(node.present, YoloRows):
                 node.present.overlap = 0
 

@@ -38,12 +38,9 @@ class Net:
         """Set the named input, or else the first, to a copy of (blob - mean) * scalefactor."""
         if (name := name or next(iter(self._input_names), "")) not in self._input_names:
             raise error(f"no input is named {name!r}; the inputs are {self._input_names}")
-        if not (given := np.asarray(blob)).ndim or not given.size:
+        values = np.array(blob, np.float32, order="C")
+        if not values.ndim or not values.size:
             raise error(f"the input {name!r} must be an array with values, not {blob!r}")
-        values = self._inputs.get(name)  # memory that was in use is still in the cache
-        if values is None or values.shape != given.shape:
-            values = np.empty(given.shape, np.float32)
-        values[...] = given
         if mean is not None:  # as in OpenCV, channels that it leaves out keep their values
             for channel, value in zip(np.moveaxis(values, 1, 0), np.ravel(mean), strict=False):
                 channel -= value
@@ -94,7 +91,9 @@ class Net:
             near = [n.name for n in self._nodes if n.record.name == name][-1:]
             hint = f" OpenCV calls it {near[0]!r}." if near else suggestion(name, self._ids)
             raise error(f"no layer is named {name!r}.{hint}")
-        return self._nodes[self._ids[name] - 1 if name else -1]
+        if not (node := self._nodes[self._ids[name] - 1 if name else -1]).outputs:
+            raise error(node.record.says("it has no top"))
+        return node
 
     def empty(self) -> bool:
         return not self._nodes
@@ -177,5 +176,7 @@ class Layer:
         self._net._sessions = None
 
     def outputNameToIndex(self, outputName: str) -> int:
-        names = [] if self._node else self._net._input_names
-        return names.index(outputName) if outputName in names else 0 if self._node else -1
+        if self._node:  # as in OpenCV, only the input layer knows names
+            return 0
+        names = self._net._input_names
+        return names.index(outputName) if outputName in names else -1

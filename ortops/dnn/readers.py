@@ -43,11 +43,15 @@ def readNet(*args: Any, **kwargs: Any) -> Any:
     order = ("framework", *files) if from_buffers else (*files, "framework")
     given = dict(zip(order, args, strict=False)) | kwargs
     sources = [given.get(name) for name in files]
-    if framework := given.get("framework"):
-        ours = framework.lower() in _FRAMEWORKS
-    else:
-        ours = any(_is_path(s) and os.fspath(s).endswith(_SUFFIXES) for s in sources)
-    return _read(*sources) if ours else opencv.native("readNet")(*args, **kwargs)
+    framework = given.get("framework")
+    ours = framework.lower() in _FRAMEWORKS if framework else any(map(is_legacy_file, sources))
+    if ours or opencv.cv2 is None:
+        return _read(*sources)
+    return opencv.native("readNet")(*args, **kwargs)
+
+
+def is_legacy_file(source: object) -> bool:
+    return _is_path(source) and os.fspath(source).endswith(_SUFFIXES)
 
 
 def _is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:

@@ -63,3 +63,11 @@ def test_refusals(picture):
         dnn.DetectionModel(*YOLO).detect(picture)
     with pytest.raises(dnn.error, match="not Convolution"):
         both("DetectionModel")[0].detect(picture)
+
+
+def test_a_subclass_may_take_other_arguments(picture):
+    class Shapes(dnn.DetectionModel):
+        def __init__(self):
+            super().__init__(*SSD)
+
+    assert len(Shapes().detect(picture)[0]) == 6
