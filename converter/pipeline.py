@@ -22,7 +22,13 @@ from ortops.converter.legacy.lowering import DEFAULT_OPSET, Lowering
 from ortops.converter.legacy.net import Net
 from ortops.converter.legacy.weights import Blobs
 from ortops.converter.passes import simplify
-from ortops.converter.precision import Calibration, Precision, lower_precision
+from ortops.converter.precision import (
+    Calibration,
+    Precision,
+    check_calibration,
+    lower_precision,
+    pack_weights,
+)
 from ortops.converter.targets import Target
 from ortops.converter.tuning import tune_for_cpu
 from ortops.errors import ConversionError, ConversionWarning, printable
@@ -56,7 +62,8 @@ def convert(
     blobs: weights by layer name, to add to the file's or replace them.
     target: "standard" inlines the ai.ortops nodes, for runtimes that do not.
     tune: "cpu" adds the rewrites that pay on ONNX Runtime's CPU provider.
-    precision: "float16", or "int8" with a folder or list of pictures as `calibration`.
+    precision: "float16", or "int8" with a folder or list of pictures or arrays as `calibration`.
+        The metadata key "ortops.drift" then tells how far each output moved.
     nms: replace a Darknet net's heads by a table of detections.
     preprocess: take a uint8 picture of any size as the input.
     labels: class names, or a file of them, to store in the metadata.
@@ -66,6 +73,7 @@ def convert(
     _check_choice("target", target, Target)
     _check_choice("tune", tune, Tune)
     _check_choice("precision", precision, Precision)
+    check_calibration(precision, calibration)
     targets.check_opset(opset)
     nms = nms if isinstance(nms, Nms) or not nms else Nms()
     if not isinstance(preprocess, Preprocess):
@@ -92,10 +100,12 @@ def convert(
         add_nms(model, nms, metadata)
     log.info("Simplifying the graph")
     simplify(model)
-    model = lower_precision(model, precision, calibration, metadata)
+    lower_precision(model, precision, calibration, metadata, for_cpu=bool(tune))
     if tune:
         log.info("Tuning for the CPU")
         tune_for_cpu(model)
+    if precision != "float32":
+        pack_weights(model)
     return finish(model, metadata, target)
 
 
@@ -113,9 +123,12 @@ def lower(
     opset: int = DEFAULT_OPSET,
 ) -> tuple[ir.Model, Metadata]:
     """Build the plain graph of a net, layer by layer."""
-    lowering = Lowering(net, net.weights(blobs), input_shapes, outputs, opset).run()
-    for text in lowering.warnings[:_MOST_WARNINGS]:
-        warnings.warn(ConversionWarning(printable(text)), stacklevel=3)
+    _warn(net.warnings)
+    lowering = Lowering(net, net.weights(blobs), input_shapes, outputs, opset)
+    try:
+        lowering.run()
+    finally:  # a misspelt key often explains a refusal
+        _warn(lowering.warnings)
     lowering.release()
     return targets.new_model(lowering.graph), describe(lowering)
 
@@ -124,6 +137,11 @@ def finish(model: ir.Model, metadata: Metadata, target: Target = "onnxruntime") 
     targets.finish(model, target)
     model.metadata_props.update(metadata.properties())
     return ir.to_proto(model)
+
+
+def _warn(texts: Sequence[str]) -> None:
+    for text in texts[:_MOST_WARNINGS]:
+        warnings.warn(ConversionWarning(printable(text)), stacklevel=4)
 
 
 def _check_choice(name: str, value: object, kind: Any) -> None:

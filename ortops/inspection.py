@@ -57,10 +57,12 @@ def inspect_legacy(
 ) -> Overview:
     """Describe a Caffe or Darknet model. Weights, if given, are checked against it."""
     net = pipeline.read(definition, weights)
-    lowering = Lowering(net, net.weights(blobs) if weights else Weights(), input_shapes, outputs)
+    stored = net.weights(blobs) if weights else Weights()
+    lowering = Lowering(net, stored.dry_run() or stored, input_shapes, outputs)
     mismatches = []
     try:
-        lowering.run(keep_going=True)
+        if not lowering.run(keep_going=True).problems and lowering.weights is not stored:
+            Lowering(net, stored, input_shapes, outputs).run()
     except ConversionError as error:  # the weights file as a whole
         mismatches = list(error.args)
     rows = []
@@ -82,7 +84,7 @@ def inspect_legacy(
         {name: _sizes(lowering.tensors.get(blob)) for name, blob in lowering.outputs.items()},
         rows,
         [problem for row in rows for problem in row.problems] or mismatches,
-        lowering.warnings,
+        net.warnings + lowering.warnings,
     )
 
 

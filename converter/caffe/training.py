@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from ortops.converter.caffe.messages import CaffeBinder
+from ortops.converter.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.caffe.syntax import blocks, text
 from ortops.converter.legacy.records import Record, Shape
 from ortops.converter.legacy.registry import caffe_layer
@@ -28,17 +28,18 @@ class StateRule:
     stage: Sequence[str] = ()
     not_stage: Sequence[str] = ()
 
-    @property
-    def holds(self) -> bool:
-        """Whether the rule holds in phase TEST, at level 0, with no stage."""
-        in_phase = self.phase in (None, Phase.TEST)
-        return in_phase and self.min_level <= 0 <= self.max_level and not self.stage
+    def holds(self, stages: set[str]) -> bool:
+        """Whether the rule holds in phase TEST, at level 0."""
+        staged = stages.issuperset(self.stage) and stages.isdisjoint(self.not_stage)
+        return staged and self.phase in (None, Phase.TEST) and self.min_level <= 0 <= self.max_level
 
 
-def in_test_phase(include: Sequence[StateRule], exclude: Sequence[StateRule]) -> bool:
+def in_test_phase(
+    include: Sequence[StateRule], exclude: Sequence[StateRule], stages: set[str]
+) -> bool:
     if include:
-        return any(rule.holds for rule in include)
-    return not any(rule.holds for rule in exclude)
+        return any(rule.holds(stages) for rule in include)
+    return not any(rule.holds(stages) for rule in exclude)
 
 
 def feeds_data(record: Record, bottoms: Sequence[str]) -> bool:
@@ -68,6 +69,16 @@ def data_settings(record: Record) -> dict[str, Any]:
         for key, kind in wanted.items()
         if text(block, key)
     }
+
+
+def dummy_shapes(record: Record) -> list[Shape]:
+    """Return the shapes that a DummyData layer declares, in either of its notations."""
+    binder = CaffeBinder(record)
+    own = next(iter(blocks(record.fields, "dummy_data_param")), {})
+    if "shape" in own:
+        return [shape.dim for shape in binder.read("shape", list[BlobShape], own["shape"])]
+    keys = ("num", "channels", "height", "width")
+    return list(zip(*(binder.read(key, list[int], own.get(key, [])) for key in keys), strict=False))
 
 
 def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:

@@ -74,6 +74,7 @@ class Wiring:
         self.silenced: list[Blob] = []
         self.labels: set[Blob] = set()  # what a data layer gives beside the picture
         self.losses: set[str] = set()
+        self.stages: set[str] = set()
         self.broken_links = itertools.count()
         self.pictures: dict[Blob, dict[str, Any]] = {}  # each data layer's top and settings
 
@@ -81,6 +82,7 @@ class Wiring:
         record = Record("net", text(fields, "name"), self.net.file.name, 1, fields)
         own = {key: entries for key, entries in fields.items() if key not in _QUIET_IN_NET}
         header = _strict(record, _Header, own)
+        self.stages.update(header.state.stage if header.state else ())
         shapes = [shape.dim for shape in header.input_shape]
         shapes += [header.input_dim[i : i + 4] for i in range(0, len(header.input_dim), 4)]
         self._add_inputs(record, header.input, shapes)
@@ -105,7 +107,7 @@ class Wiring:
             kind = next(n for n in caffe_layer[kind].types if n.lower() == kind.lower())
         record = Record(kind, text(fields, "name"), self.net.file.name, line, fields)
         common = _strict(record, Common, {k: v for k, v in fields.items() if k in keywords(Common)})
-        if not training.in_test_phase(common.include, common.exclude):
+        if not training.in_test_phase(common.include, common.exclude, self.stages):
             return
         if kind == "Input":
             own = next(iter(blocks(fields, "input_param")), {})
@@ -153,11 +155,14 @@ class Wiring:
 
     def finish(self) -> None:
         net, silenced = self.net, set(self.silenced)
+        if not net.inputs:
+            self._feed_dummy_data()
         spare = [
             blob
             for blob in self.latest.values()
             if blob.producer and blob not in self.consumed and blob not in self.labels
         ]
+        spare = [blob for blob in spare if blob.producer and blob.producer.inputs] or spare
         net.outputs = [blob for blob in spare if blob not in silenced] or spare
         for blob, settings in self.pictures.items():
             net.inputs[blob] = training.data_shape(settings, self._stored_channels(blob))
@@ -167,6 +172,20 @@ class Wiring:
             }
         net.declared = {b.name: s for b, s in net.inputs.items() if s is not None}
         net.inputs |= _usable_shapes({b: s for b, s in net.inputs.items() if s is not None})
+
+    def _feed_dummy_data(self) -> None:
+        """In a net without inputs, a DummyData layer stands where the picture would come in."""
+        record = next((r for r in self.net.layers if r.type == "DummyData" and r.outputs), None)
+        if record is None or record.inputs:
+            return
+        try:
+            shapes = training.dummy_shapes(record)
+        except ValueError as error:
+            raise ConversionError(record.says(str(error))) from error
+        self.net.layers.remove(record)
+        for blob in record.outputs:
+            blob.producer, self.net.inputs[blob] = None, None
+        self.net.inputs[record.outputs[0]] = next(iter(shapes), None)
 
     def _stored_channels(self, picture: Blob) -> int | None:
         """A data layer rarely says how many channels it gives, but the first kernel does."""

@@ -34,9 +34,9 @@ def parse(text: str, file: str) -> list[Record]:
         elif match[0].startswith("["):
             raise ConversionError(f"{file}:{line}: {match[0][:40]!r} is not a [section] header")
         else:
-            key, equals, value = match[0].partition("=")
-            if value or not equals:
-                fields.setdefault(key, []).append(Entry(value, line))
+            key, _, value = match[0].partition("=")
+            # Darknet ignores a key without a value, so file it under a name that nothing reads.
+            fields.setdefault(key if value else f"{key}=", []).append(Entry(value, line))
     return sections
 
 

@@ -54,9 +54,10 @@ class DarknetWeights(Weights):
         stream: Stream | None = None,
         supplied: Blobs | None = None,
         last: Record | None = None,
+        dry: bool = False,
     ) -> None:
         super().__init__(supplied)
-        self.stream, self.last = stream, last
+        self.stream, self.last, self.dry = stream, last, dry
         self.position = 0
         self.counts: dict[Record, int] = {}
         self.ran_out: Record | None = None
@@ -78,11 +79,17 @@ class DarknetWeights(Weights):
             return blank(shape) if given is None else given
         if self.position > self.stream.count:
             self.ran_out = self.ran_out or record  # go on, to learn how many the net needs
+        if self.ran_out or self.dry:
             return blank(shape)
         values = np.frombuffer(
             self.stream.file.read(4 * count, self.stream.start + 4 * start), "<f4"
         )
         return fit(values.reshape(shape), shape, self.stream.file.name)
+
+    def dry_run(self) -> Weights | None:
+        if self.stream is None or self.dry:
+            return None
+        return DarknetWeights(self.stream, self.supplied, self.last, dry=True)
 
     def finish(self, layers: Sequence[Record]) -> None:
         if self.stream is None:

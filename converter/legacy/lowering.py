@@ -97,7 +97,7 @@ class Lowering:
         self.tensors: dict[Blob, Tensor] = {}
         self.layers: dict[Record, Layer] = {}
         self.problems: dict[Record, list[str]] = {}
-        self.warnings = list(net.warnings)
+        self.warnings: list[str] = []
         self.facts: dict[str, Any] = {}
         self.computed = 0
         self._last_versions = {b.name: b for record in net.layers for b in record.outputs}
@@ -124,6 +124,10 @@ class Lowering:
                     text = str(error) if isinstance(error, ValueError) else repr(error)
                     self.problems[record] = [record.says(text)]
                     if not keep_going:
+                        # Weights of the wrong length are read as nonsense; name the length.
+                        if dry := self.weights.dry_run():
+                            shapes = {blob.name: shape for blob, shape in self.shapes.items()}
+                            Lowering(self.net, dry, shapes, self._cut).run()
                         raise ConversionError(record.says(text)) from error
             for name, blob in self.outputs.items():
                 if blob in self.tensors:

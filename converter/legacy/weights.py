@@ -73,5 +73,9 @@ class Weights:
                 "check that the weights belong to this definition"
             )
 
+    def dry_run(self) -> "Weights | None":
+        """Return weights that check the file's length alone, where only that can be checked."""
+        return None
+
     def finish(self, layers: Sequence[Record]) -> None:
         """Refuse a file that does not match the lowered layers as a whole."""

@@ -82,6 +82,7 @@ def _summarize(model: onnx.ModelProto, path: Path) -> None:
     import onnx
 
     from ortops.converter.deploy.metadata import Metadata
+    from ortops.converter.precision.drift import describe
 
     for role, values in (("input", model.graph.input), ("output", model.graph.output)):
         for value in values:
@@ -91,7 +92,10 @@ def _summarize(model: onnx.ModelProto, path: Path) -> None:
             terminal.say(f"{role:<11}{value.name}  {dtype} {sizes}")
     custom = Counter(f"{n.domain}::{n.op_type}" for n in model.graph.node if n.domain)
     terminal.say("custom ops " + (", ".join(f"{n} x {op}" for op, n in custom.items()) or "none"))
-    for name, moved in Metadata.read({p.key: p.value for p in model.metadata_props}).drift.items():
-        terminal.say(f"moved      {name}  {moved}")
+    metadata = Metadata.read({p.key: p.value for p in model.metadata_props})
+    if int8 := metadata.options.get("int8"):
+        terminal.say("int8       {layers} of {of} layers, from {samples} samples".format(**int8))
+    for name, figures in metadata.drift.items():
+        terminal.say(f"drift      {name}  {describe(figures)}")
     size = path.stat().st_size
     terminal.say(f"wrote      {path}  {size / 2**20:,.2f} MiB, {len(model.graph.node):,} nodes")

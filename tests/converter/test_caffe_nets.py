@@ -122,3 +122,18 @@ ENCODINGS = {
 @pytest.mark.parametrize("name", ENCODINGS)
 def test_encoding(name):
     close(run(ortops.convert(NET, ENCODINGS[name]), X)[0], WANT, 1e-3 if name == "half" else 1e-5)
+
+
+def test_dummy_data_is_the_input_of_a_net_without_one():
+    dummy = "dummy_data_param { shape { dim: [1, 3, 8, 8] } data_filler { type: 'gaussian' } }"
+    labels = layer("DummyData", "label", "", extra="dummy_data_param { shape { dim: 1 } }")
+    text = layer("DummyData", "data", "", extra=dummy) + labels + layer("ReLU", "y")
+    close(np.array(run(ortops.convert(text.encode()), X)), [X.clip(0)])
+
+
+def test_the_stages_that_a_net_declares_hold():
+    staged = [
+        layer("ReLU", name, extra=f"include {{ {name}: 'a' }}") for name in ("stage", "not_stage")
+    ]
+    assert outputs(ortops.convert(prototxt(*staged))) == ["not_stage"]
+    assert outputs(ortops.convert(prototxt(*staged, "state { stage: 'a' }"))) == ["stage"]

@@ -232,3 +232,18 @@ def test_limits(text, cause):
 )
 def test_bad_options(option):
     assert refusal(*YOLO, **option).startswith(f"{next(iter(option))} must")
+
+
+def test_a_wrong_length_is_named_even_if_it_spoils_a_later_layer_first():
+    def net(classes):
+        head = f"[conv] filters={classes + 5} [yolo] classes={classes}"
+        return cfg("[empty]", head, "[route] layers=0 [conv] batch_normalize=1 filters=4", head)
+
+    negative = darknet_weights(-np.ones((len(weights_for(net(7))) - 20) // 4))
+    assert "They fit classes=7 exactly" in refusal(net(2), negative)
+    assert "variance is negative" in refusal(net(7), negative)
+
+
+def test_a_misspelt_key_is_reported_beside_the_refusal_that_it_causes():
+    with pytest.warns(ortops.ConversionWarning, match="'fliters'.*'filters'"):
+        assert "too long" in refusal(cfg("[conv] fliters=2"), darknet_weights(np.ones(8)))
