@@ -22,8 +22,8 @@ SMALL = 384 * 1024
 PATIENCE = 0.05
 
 _NAMES = get_args(Backend)
-# The calls on which `auto` tries the backend that is behind. Call 1 may include a compilation.
-_TRIALS = frozenset({1, 2, 8, 16, 64, 256, 1024, 4096})
+# The calls on which `auto` tries the backend that is behind: in pairs, as the first runs cold.
+_TRIALS = frozenset(first + i for first in (1, 8, 32, 128, 512, 2048) for i in (0, 1))
 _forked = False
 _seconds_in_numpy = 0.0
 

@@ -60,7 +60,7 @@ def measure(case: Case) -> Times:
         check(case, call(), expected)
     for _ in range(16):  # `auto` makes its choice
         case.run(x)
-    whole, *ours = medians(calls, 0.09)
+    whole, *ours = medians(calls, 0.16)
     return Times(whole, statistics.median(ticks) / cv2.getTickFrequency(), *ours)
 
 

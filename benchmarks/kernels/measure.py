@@ -62,9 +62,11 @@ def check(name: object, result: NDArray[Any], expected: NDArray[Any]) -> None:
 def medians(calls: Sequence[Callable[[], object]], seconds: float) -> list[float]:
     """The median time of each call. They take turns, so that a disturbance hits all alike."""
     times: list[list[float]] = [[] for _ in calls]
-    for _ in range(3):
-        for call, samples in zip(calls, times, strict=True):
-            end = time.perf_counter() + seconds / 3
+    turns = list(zip(calls, times, strict=True))
+    for _ in range(4):
+        turns.reverse()  # a call that follows single-threaded work finds the other cores asleep
+        for call, samples in turns:
+            end = time.perf_counter() + seconds / 4
             while (start := time.perf_counter()) < end:
                 call()
                 samples.append(time.perf_counter() - start)

@@ -90,7 +90,7 @@ def test_auto_keeps_to_the_faster_backend(monkeypatch, faster):
     for _ in range(200):
         backends.on_host("auto", faster, 10**7, lambda: runner("numpy"), lambda _: runner("opencl"))
     assert ran[3:8] == [faster] * 5
-    assert ran.count(faster) >= 195
+    assert ran.count(faster) >= 192
 
 
 def test_without_pyopencl():
