@@ -94,7 +94,7 @@ def _summarize(model: onnx.ModelProto, path: Path) -> None:
     terminal.say("custom ops " + (", ".join(f"{n} x {op}" for op, n in custom.items()) or "none"))
     metadata = Metadata.read({p.key: p.value for p in model.metadata_props})
     if int8 := metadata.options.get("int8"):
-        terminal.say("int8       {layers} of {of} layers, from {samples} samples".format(**int8))
+        terminal.say(f"int8       {int8['computed']} of {int8['layers']} layers compute in it")
     for name, figures in metadata.drift.items():
         terminal.say(f"drift      {name}  {describe(figures)}")
     size = path.stat().st_size
