@@ -74,6 +74,7 @@ class Wiring:
         self.silenced: list[Blob] = []
         self.labels: set[Blob] = set()  # what a data layer gives beside the picture
         self.losses: set[str] = set()
+        self.training_feed: tuple[Record, Sequence[str]] | None = None
         self.stages: set[str] = set()
         self.broken_links = itertools.count()
         self.pictures: dict[Blob, dict[str, Any]] = {}  # each data layer's top and settings
@@ -107,25 +108,33 @@ class Wiring:
             kind = next(n for n in caffe_layer[kind].types if n.lower() == kind.lower())
         record = Record(kind, text(fields, "name"), self.net.file.name, line, fields)
         common = _strict(record, Common, {k: v for k, v in fields.items() if k in keywords(Common)})
+        feeds = training.feeds_data(record, common.bottom) and common.top
         if not training.in_test_phase(common.include, common.exclude, self.stages):
+            if feeds:
+                self.training_feed = record, common.top
             return
+        if common.bottom and self.training_feed and not self.net.inputs:
+            self._add_feed(*self.training_feed)  # the file has a data layer for training only
         if kind == "Input":
             own = next(iter(blocks(fields, "input_param")), {})
             shapes = [shape.dim for shape in _strict(record, _Input, own).shape]
             self._add_inputs(record, common.top, shapes)
-        elif training.feeds_data(record, common.bottom) and common.top:
-            self._add_inputs(record, common.top, [])
-            self.labels.update(self.latest[name] for name in common.top[1:])
-            try:
-                self.pictures[self.latest[common.top[0]]] = training.data_settings(record)
-            except ValueError as error:
-                raise ConversionError(record.says(str(error))) from error
+        elif feeds:
+            self._add_feed(record, common.top)
         elif training.scores_training(record) or (
             kind != "Silence" and self.losses.intersection(common.bottom)
         ):
             self.losses.update(common.top)
         else:
             self._connect(record, common.bottom, common.top)
+
+    def _add_feed(self, record: Record, tops: Sequence[str]) -> None:
+        self._add_inputs(record, tops, [])
+        self.labels.update(self.latest[name] for name in tops[1:])
+        try:
+            self.pictures[self.latest[tops[0]]] = training.data_settings(record)
+        except ValueError as error:
+            raise ConversionError(record.says(str(error))) from error
 
     def _connect(self, record: Record, bottoms: Sequence[str], tops: Sequence[str]) -> None:
         for name, entry in zip(bottoms, record.fields.get("bottom", []), strict=True):

@@ -198,7 +198,9 @@ class Lowering:
         for blob, shape in self.shapes.items():
             declared = self.net.declared.get(blob.name, ())
             if len(declared) != len(shape) or not all(isinstance(d, int) for d in declared):
-                raise ConversionError("it needs a fixed size, and the definition declares none")
+                raise ConversionError(
+                    "it needs a fixed size, and the definition declares none; give an input shape"
+                )
             pairs = zip(shape, declared, strict=True)
             shapes[blob.name] = [size if isinstance(size, int) else own for size, own in pairs]
         return Lowering(self.net, Weights(), shapes, self._cut).run()

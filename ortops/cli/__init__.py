@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ortops import __version__
-from ortops.cli import convert, devices, inspect, run, terminal, verify
+from ortops.cli import bench, convert, devices, inspect, run, terminal, verify
 
 
 class _Commands(click.Group):
@@ -35,7 +35,14 @@ def main() -> None:
     """Convert Caffe and Darknet models to ONNX, and run them."""
 
 
-for command in (convert.convert, run.run, inspect.inspect, verify.verify, devices.devices):
+for command in (
+    convert.convert,
+    run.run,
+    inspect.inspect,
+    verify.verify,
+    bench.bench,
+    devices.devices,
+):
     main.add_command(command)
 
 

@@ -137,3 +137,9 @@ def test_the_stages_that_a_net_declares_hold():
     ]
     assert outputs(ortops.convert(prototxt(*staged))) == ["not_stage"]
     assert outputs(ortops.convert(prototxt(*staged, "state { stage: 'a' }"))) == ["stage"]
+
+
+def test_a_data_layer_for_training_alone_still_gives_the_input():
+    extra = "include { phase: TRAIN } transform_param { crop_size: 8 }"
+    text = layer("Data", "feed", "", "data label", extra) + layer("ReLU", "y")
+    close(run(ortops.convert(text.encode()), X)[0], X.clip(0))

@@ -58,6 +58,7 @@ def test_a_cfg_reads_back(sections, gap):
     assert [(r.type, {key: e[0].value for key, e in r.fields.items()}) for r in records] == sections
 
 
+@pytest.mark.filterwarnings("ignore::ortops.ConversionWarning")
 @seeded
 @given(st.sampled_from([b"[net]\n", b"layer {"]), st.binary(max_size=60), st.binary(max_size=60))
 def test_noise_is_refused(opening, text, weights):

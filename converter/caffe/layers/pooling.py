@@ -85,6 +85,11 @@ def spatial_pyramid(x: Tensor, *, pyramid_height: Count, pool: Method = Method.M
     for bins in (2**level for level in range(pyramid_height)):
         kernel = [(size + bins - 1) // bins for size in sizes]
         spare = [k * bins - size for k, size in zip(kernel, sizes, strict=True)]
+        if any(
+            isinstance(k, int) and isinstance(s, int) and s + 1 >= 2 * k
+            for k, s in zip(kernel, spare, strict=True)
+        ):
+            raise ConversionError(f"its input {x.shape} is too small for {bins} bins a side")
         padded = pad(x, [(s + 1) // 2 for s in spare], [s // 2 for s in spare], filling)
         cells = reshape(padded, [batch, channels, bins, kernel[0], bins, kernel[1]])
         levels.append(reduce(kind, cells, [3, 5], keep=False))

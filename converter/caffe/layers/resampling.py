@@ -52,7 +52,7 @@ def upsample(
     return reshape(planes, [batch, channels, height, width])
 
 
-@caffe_layer("Interp")
+@caffe_layer("Interp", ignore="use_blob_size")
 def interpolate(
     layer: Layer,
     x: Tensor,

@@ -102,10 +102,19 @@ def reorg(
     *,
     stride: Count = 1,
     reverse: bool = False,
-    flatten: Unsupported = False,
-    extra: Unsupported = False,
+    flatten: bool = False,
+    extra: Amount = 0,
 ) -> Tensor:
-    return custom.reorg(as_map(x), stride, reverse)
+    batch, channels, height, width = nchw(x := as_map(x))
+    if flatten and (extra or stride != 1):
+        raise ConversionError("flatten=1 is supported at stride 1, without extra")
+    if flatten and reverse:
+        return transpose(reshape(x, [batch, height, width, channels]), 0, 3, 1, 2)
+    if flatten:  # the buffer is put in pixel order, and keeps its shape
+        return reshape(transpose(x, 0, 2, 3, 1), x.dims)
+    if extra:
+        return pad(reshape(x, [batch, channels * height * width]), [0], [extra])
+    return custom.reorg(x, stride, reverse)
 
 
 @darknet_layer("reorg3d")
