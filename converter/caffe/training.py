@@ -1,5 +1,6 @@
 """Find the inference net inside a training file: phases, data layers and losses."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -11,6 +12,7 @@ from ortops.converter.legacy.records import Record, Shape
 from ortops.converter.legacy.registry import caffe_layer
 
 Phase = Enum("Phase", "TRAIN TEST", start=0)
+_SCORING = re.compile(r"(Loss|Accuracy|Evaluate)(?![a-z])|^(?i:hdf5_?output)$|^Yolov3$")
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,9 @@ def feeds_data(record: Record, bottoms: Sequence[str]) -> bool:
     return "data" in record.type.lower() or record.type.startswith("Python:")
 
 
-def scores_training(record: Record) -> bool:
-    kind = record.type.lower()
-    named = any(word in kind for word in ("loss", "accuracy", "evaluate", "hdf5output"))
-    unknown = record.type not in caffe_layer
-    return unknown and (named or kind == "yolov3" or "loss_weight" in record.fields)
+def scores_training(record: Record, bottoms: Sequence[str]) -> bool:
+    weighted = "loss_weight" in record.fields and len(bottoms) > 1
+    return record.type not in caffe_layer and (weighted or bool(_SCORING.search(record.type)))
 
 
 def data_settings(record: Record) -> dict[str, Any]:

@@ -121,7 +121,7 @@ class Wiring:
             self._add_inputs(record, common.top, shapes)
         elif feeds:
             self._add_feed(record, common.top)
-        elif training.scores_training(record) or (
+        elif training.scores_training(record, common.bottom) or (
             kind != "Silence" and self.losses.intersection(common.bottom)
         ):
             self.losses.update(common.top)

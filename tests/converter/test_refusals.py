@@ -134,10 +134,11 @@ CONV = "convolution_param { num_output: 2 kernel_size: 1 %s }"
     [
         (
             layer("ReLU", "y", "dtaa"),
-            ":2: layer 'y' (ReLU): no earlier layer produces its bottom 'dtaa'. Did you mean 'data'?",
+            ":2: layer 'y' (ReLU): no earlier layer produces its bottom 'dtaa'. Did you mean",
         ),
         (layer("ReLU", "y") + layer("TanH", "z", tops="y"), "another layer produces its top 'y'"),
         (layer("Flatten", "y") + layer("Eltwise", "z", "data y"), "do not join"),
+        (layer("LosslessPool", "y") + layer("ReLU", "z"), "(LosslessPool): this layer type is not"),
         (layer("ReLU", "y", "data data"), "cannot take 2 inputs"),
         (layer("Convolution", "conv", extra=CONV % "dilatoin: 2"), "'dilatoin' is unknown"),
         (

@@ -15,8 +15,10 @@ from ortops.converter.graph.shapes import (
     maximum,
     narrow,
     nchw,
+    pad,
     reduce,
     reshape,
+    transpose,
 )
 from ortops.converter.legacy.lowering import Layer
 from ortops.converter.legacy.parameters import Amount, Count, Unsupported
