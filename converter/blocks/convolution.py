@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ortops.converter import limits
-from ortops.converter.graph import Array, Tensor, op
+from ortops.converter.graph import Array, Tensor, current, op
 from ortops.errors import ConversionError
 
 
@@ -61,14 +60,14 @@ def deconvolve(
 def unfold(x: Tensor, window: Window) -> Tensor:
     """im2col: each position's patch becomes its channels."""
     channels, taps = x.fixed(1), math.prod(window.kernel)
-    limits.check_constant([channels, taps, taps])
+    current().reserve(channels, taps, taps)
     picks = np.tile(np.eye(taps, dtype=np.float32), (channels, 1))
     return convolve(x, picks.reshape(-1, 1, *window.kernel), None, window, groups=channels)
 
 
 def channel_affine(x: Tensor, scale: Array, shift: Array) -> Tensor:
     """x * scale + shift, with one value of each for every channel."""
-    limits.check_constant(scale.shape)
+    current().reserve(len(scale))
     zeros, ones = np.zeros(len(scale)), np.ones(len(scale))
     return op.BatchNormalization(x, scale, shift, zeros, ones, epsilon=0.0)
 
@@ -81,7 +80,7 @@ def batch_norm(
     scale: Array | float = 1.0,
     shift: Array | float = 0.0,
 ) -> Tensor:
-    limits.check_constant(mean.shape)
+    current().reserve(*mean.shape)
     spread = variance.astype(np.float64) + epsilon
     if (spread <= 0).any():
         raise ConversionError(

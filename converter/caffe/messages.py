@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
-from ortops.converter import limits
-from ortops.converter.graph import Array
+from ortops.converter.graph import Array, current
 from ortops.converter.legacy.parameters import Binder
 from ortops.converter.legacy.records import Entry, Fields
 from ortops.converter.legacy.weights import Default
@@ -105,7 +104,7 @@ class Filler:
     variance_norm: str = "FAN_IN"
 
     def fill(self, shape: tuple[int, ...]) -> Array:
-        limits.check_constant(shape)
+        current().reserve(*shape)
         if self.type == "constant":
             return np.full(shape, self.value, np.float32)
         if len(shape) != 4 or shape[2] != shape[3]:

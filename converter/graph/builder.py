@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
+from ortops.converter import limits
 from ortops.converter.graph.inference import infer_outputs
 from ortops.errors import ConversionError
 
@@ -133,6 +135,7 @@ class Builder:
             *(n.name for n in nodes),
         ]
         self._taken = dict.fromkeys(names, 1)
+        self._computed = 0
         self._constants: dict[object, Tensor] = {}
         self._dims: ChainMap[Tensor, tuple[Dim, ...]] = ChainMap()
 
@@ -143,6 +146,16 @@ class Builder:
             name = f"{wish}_{self._taken[wish]}"
         self._taken[name] = 1
         return name
+
+    def reserve(self, *shape: int) -> None:
+        """Announce a constant before computing it, so that an absurd one is refused."""
+        self._computed += (count := math.prod(shape))
+        for what, size, limit in (
+            ("it needs a constant of", count, limits.CONSTANT_VALUES),
+            ("the net's constants come to", self._computed, limits.ALL_CONSTANT_VALUES),
+        ):
+            if size > limit:
+                raise ConversionError(f"{what} {size:,} values; the limit is {limit:,}")
 
     def constant(self, values: npt.ArrayLike) -> Tensor:
         array = np.asarray(values)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter import limits
 from ortops.converter.graph import Array, Tensor, building, current, op
 from ortops.converter.legacy.inputs import InputShapes, resolve_shapes
 from ortops.converter.legacy.net import Net
@@ -44,15 +42,6 @@ class Layer:
         """Return the layer's next blob. `default` makes it if the weights file has none."""
         self.blobs.append(self.lowering.weights.take(self.record, len(self.blobs), shape, default))
         return self.blobs[-1]
-
-    def reserve(self, *shape: int) -> None:
-        """Announce a constant before computing it, so that an absurd one is refused."""
-        limits.check_constant(shape)
-        self.lowering.computed += math.prod(shape)
-        if self.lowering.computed > limits.ALL_CONSTANT_VALUES:
-            raise ConversionError(
-                f"the net's constants pass the limit of {limits.ALL_CONSTANT_VALUES:,} values"
-            )
 
     def note(self, **facts: Any) -> None:
         """Tell the model's metadata something."""
@@ -99,7 +88,6 @@ class Lowering:
         self.problems: dict[Record, list[str]] = {}
         self.warnings: list[str] = []
         self.facts: dict[str, Any] = {}
-        self.computed = 0
         self._last_versions = {b.name: b for record in net.layers for b in record.outputs}
 
     def run(self, *, keep_going: bool = False) -> Lowering:

@@ -16,7 +16,7 @@ Default: TypeAlias = Callable[[tuple[int, ...]], Array]
 
 
 def blank(shape: Sequence[int]) -> Array:
-    """Return a stand-in for weights that takes no memory."""
+    """Return ones that take no memory, as a stand-in for weights."""
     if (count := math.prod(shape)) >= 2**48:
         raise ConversionError(f"it declares {count:,} weights, more than any file holds")
     return np.broadcast_to(np.float32(1), shape)

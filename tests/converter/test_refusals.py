@@ -218,9 +218,11 @@ def test_names_cannot_steer_a_terminal():
             ),
             "the limit is 16,777,216",
         ),
+        (cfg("[yolo] num=2000000000"), "the limit is 1,024"),
+        (cfg("[lrn] " * 5, shape=(4096, 1, 1)), "the limit is 67,108,864"),
         (cfg("[conv] filters=100000 [conv] filters=100000"), "the cfg needs 10,000,500,000"),
     ],
-    ids=["size", "nesting", "sections", "layers", "constant", "weights"],
+    ids=["size", "nesting", "sections", "layers", "constant", "anchors", "constants", "weights"],
 )
 def test_limits(text, cause):
     weights = darknet_weights(np.ones(4)) if text.startswith(b"[") else None

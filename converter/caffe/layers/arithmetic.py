@@ -87,7 +87,7 @@ def scale(
         gain = layer.weights(*shape, default=filled(filler))
         shift = layer.weights(*shape, default=bias_filled(bias_filler)) if bias_term else None
         if len(shape) == 1 and x.axis(axis) == 1:
-            layer.reserve(*shape)
+            current().reserve(*shape)
             return channel_affine(x, gain, np.zeros(shape) if shift is None else shift)
         factor = current().constant(gain)
     elif bias_term:
@@ -182,6 +182,5 @@ def dummy_data(
         sizes = for_top(shape, top).dim if shape else [for_top(field, top) for field in legacy]
         if not (fill := filled(for_top(data_filler, top))):
             raise ConversionError("it makes random numbers; turn it into an Input layer")
-        layer.reserve(*sizes)
         tops.append(fill(tuple(sizes)))
     return tops

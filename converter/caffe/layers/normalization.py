@@ -9,7 +9,7 @@ from ortops.converter.blocks.convolution import (
 )
 from ortops.converter.blocks.pooling import Pool, average_pool
 from ortops.converter.caffe.messages import Filler, filled
-from ortops.converter.graph import Tensor, op
+from ortops.converter.graph import Tensor, current, op
 from ortops.converter.graph.shapes import flatten, nchw, reduce, unsqueeze
 from ortops.converter.legacy.lowering import Layer
 from ortops.converter.legacy.parameters import Count
@@ -36,7 +36,7 @@ def batch_normalization(
         return _by_batch_statistics(x, eps)
     if x.rank == 1:
         return flatten(batch_normalization(layer, unsqueeze(x, 1), eps=eps), 0)
-    layer.reserve(channels := x.fixed(1))
+    current().reserve(channels := x.fixed(1))
     mean, variance, count = layer.weights(channels), layer.weights(channels), layer.weights(1)
     factor = 1 / count.item() if count.item() else 0.0
     return batch_norm(x, mean * factor, variance * factor, eps)

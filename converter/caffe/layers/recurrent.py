@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ortops.converter.graph import Array, Tensor, op
+from ortops.converter.graph import Array, Tensor, current, op
 from ortops.converter.graph.loops import loop
 from ortops.converter.graph.shapes import (
     expand,
@@ -109,6 +109,6 @@ def lstm_unit(cell: Tensor, gates: Tensor, continues: Tensor) -> Sequence[Tensor
 
 
 @caffe_layer("ContinuationIndicator")
-def continuation(layer: Layer, *_: Tensor, time_step: Count, batch_size: Count) -> Array:
-    layer.reserve(time_step, batch_size)
+def continuation(*_: Tensor, time_step: Count, batch_size: Count) -> Array:
+    current().reserve(time_step, batch_size)
     return np.repeat(np.arange(time_step)[:, None] > 0, batch_size, axis=1).astype(np.float32)

@@ -56,7 +56,7 @@ def proposal(
     if isinstance(batch, int) and batch > 1:
         raise ConversionError(f"it takes one picture at a time, not {batch}")
     layer.ties_size(scores, slice(1))
-    layer.reserve(len(ratio), len(scale), 2)
+    current().reserve(len(ratio), len(scale), 2)
     anchors = _anchors(base_size, ratio, scale)
     count, cells = len(anchors), height * width
     if (scores.fixed(1), deltas.fixed(1)) != (2 * count, 4 * count):
@@ -113,7 +113,6 @@ def _bins(start: Tensor, length: Tensor, bins: int, size: Dim) -> Tensor:
 
 @caffe_layer("ROIPooling", params="roi_pooling_param")
 def roi_pooling(
-    layer: Layer,
     x: Tensor,
     regions: Tensor,
     *,
@@ -122,7 +121,7 @@ def roi_pooling(
     spatial_scale: float = 1.0,
 ) -> Tensor:
     _, _, height, width = nchw(x)
-    layer.reserve(pooled_h, pooled_w)
+    current().reserve(pooled_h, pooled_w)
     regions = reshape(regions, [regions.dims[0], 5])
     if current().opset < 22:  # ONNX Runtime has no later MaxRoiPool
         return op.MaxRoiPool(
@@ -145,7 +144,6 @@ def roi_pooling(
 
 @caffe_layer("PSROIPooling", params="psroi_pooling_param")
 def position_sensitive_pooling(
-    layer: Layer,
     x: Tensor,
     regions: Tensor,
     *,
@@ -157,7 +155,7 @@ def position_sensitive_pooling(
     batch, _, height, width = nchw(x)
     if x.fixed(1) != output_dim * group_size**2:
         raise ConversionError(f"it needs {output_dim * group_size**2} channels, not {x.shape}")
-    layer.reserve(group_size)
+    current().reserve(group_size)
     count, bins = regions.dims[0], group_size
     image, left, top, right, bottom = split(_round(reshape(regions, [count, 5])), [1] * 5, 1)
 

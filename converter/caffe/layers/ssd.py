@@ -13,7 +13,7 @@ from ortops.converter.blocks import custom
 from ortops.converter.blocks.detections import detect_by_class
 from ortops.converter.blocks.pooling import LOWEST
 from ortops.converter.blocks.suppression import Overlap, corners
-from ortops.converter.graph import Operand, Tensor, op
+from ortops.converter.graph import Operand, Tensor, current, op
 from ortops.converter.graph.shapes import (
     concat,
     narrow,
@@ -33,7 +33,6 @@ Coding = Enum("Coding", "CORNER CENTER_SIZE CORNER_SIZE")
 
 @caffe_layer("PriorBox")
 def prior_box(
-    layer: Layer,
     feature: Tensor,
     image: Tensor,
     *,
@@ -57,9 +56,8 @@ def prior_box(
 ) -> Tensor:
     if bool(img_h) != bool(img_w) or bool(step_h) != bool(step_w):
         raise ConversionError("img_h needs img_w beside it, and step_h needs step_w")
-    limits.check_constant(
-        [len(min_size) + len(width), len(aspect_ratio) + 1, len(offset_w) + 1, 1024]
-    )
+    sides = len(min_size) * (len(aspect_ratio) + 1) + len(width)
+    limits.check_parts(sides * max(len(offset_w), 1), "priors in a cell")
     steps = [step_h or step, step_w or step]
     # One cell through the kernel refuses whatever it would refuse in a session.
     cell = kernels.prior_box(
@@ -85,7 +83,7 @@ def prior_box(
     canvas = (img_h or img_size or canvas[0], img_w or img_size or canvas[1])
     count = product([*grid, cell.shape[2]])
     if isinstance(count, int):
-        layer.reserve(2, count)
+        current().reserve(2, count)
     lists = [*sizes, offset_w or [offset], offset_h or [offset], steps, np.resize(variance, 4)]
     inputs: list[Operand] = [grid, canvas, *(np.asarray(values, np.float32) for values in lists)]
     return custom.python_node("PriorBox", inputs, {"clip": int(clip)}, [[1, 2, count]])[0]
@@ -137,7 +135,7 @@ def detection_output(
         raise ConversionError("eta must lie in (0, 1], and nms_threshold must not be negative")
     if 0 in (nms_param.top_k, keep_top_k):
         raise ConversionError("a top_k or keep_top_k of 0 keeps nothing; use -1 for no limit")
-    layer.reserve(num_classes)
+    current().reserve(num_classes)
     has_background = 0 <= background_label_id < num_classes
     layer.note(classes=num_classes, background=background_label_id if has_background else None)
     batch, count = locations.dims[0], product(priors.dims[2:]) // 4

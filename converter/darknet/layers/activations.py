@@ -8,7 +8,7 @@ import numpy as np
 from ortops.converter.blocks import activations
 from ortops.converter.blocks.convolution import Window, convolve, per_group
 from ortops.converter.darknet.tree import Tree
-from ortops.converter.graph import Tensor, op
+from ortops.converter.graph import Tensor, current, op
 from ortops.converter.graph.shapes import (
     flatten,
     reduce,
@@ -116,7 +116,6 @@ def l2norm(x: Tensor) -> Tensor:
 
 @darknet_layer("normalization", "lrn")
 def normalization(
-    layer: Layer,
     x: Tensor,
     *,
     size: Count = 5,
@@ -125,7 +124,7 @@ def normalization(
     kappa: float = 1.0,
 ) -> Tensor:
     x = as_map(x)
-    layer.reserve(channels := x.fixed(1), channels)
+    current().reserve(channels := x.fixed(1), channels)
     own, other = np.ogrid[:channels, :channels]
     band = (other >= own - (size - 1) // 2) & (other <= own + size // 2)
     # Darknet's running sum never adds channel size / 2, yet takes it out again.

@@ -37,7 +37,7 @@ def _note(layer: Layer, nms_kind: str = "default", beta_nms: float = 0.6) -> Non
 
 
 def _anchors(sizes: Sequence[float], num: int, mask: Sequence[int] = ()) -> Array:
-    limits.check_constant([num, 1024])
+    limits.check_parts(num, "anchors")
     return yolo.pick_anchors(sizes[: 2 * num] or [0.5] * 2 * num, mask or range(num))
 
 

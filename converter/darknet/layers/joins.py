@@ -12,7 +12,7 @@ from ortops.converter.blocks.convolution import (
     per_group,
 )
 from ortops.converter.darknet.layers.activations import ACTIVATIONS, Activation, as_map
-from ortops.converter.graph import Dim, Tensor
+from ortops.converter.graph import Dim, Tensor, current
 from ortops.converter.graph.shapes import (
     check_joinable,
     concat,
@@ -39,7 +39,7 @@ def route(first: Tensor, *others: Tensor, groups: Count = 1, group_id: Amount = 
     if any(x.rank != 2 for x in sources):
         sources = [as_map(x) for x in sources]
     if groups > 1:
-        limits.check_constant([groups, 1024])
+        limits.check_parts(groups, "groups")
         sources = [split(x, [per_group(x.fixed(1), groups)] * groups, 1)[group_id] for x in sources]
     return concat(sources, 1)
 
@@ -88,7 +88,8 @@ def shortcut(
         x = x * (_fitted(expand(alpha - 1, sources[0].dims), x, shapes[0], wanted) + 1)
     terms.insert(0, x)
     if weights_type != "none":
-        layer.reserve(*(shape := (len(terms), x.fixed(1) if weights_type == "per_channel" else 1)))
+        shape = (len(terms), x.fixed(1) if weights_type == "per_channel" else 1)
+        current().reserve(*shape)
         factors = layer.weights(*shape)
         if weights_normalization != "none":
             softmax = weights_normalization == "softmax"

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ortops.converter import limits
 from ortops.converter.blocks.convolution import (
     Window,
     batch_norm,
@@ -28,6 +27,7 @@ from ortops.converter.graph.shapes import (
 from ortops.converter.legacy.lowering import Layer
 from ortops.converter.legacy.parameters import Amount, Count, Unsupported
 from ortops.converter.legacy.registry import darknet_layer
+from ortops.converter.legacy.weights import blank
 from ortops.errors import ConversionError
 
 _EPSILON = 1e-5
@@ -38,10 +38,13 @@ def _stream(layer: Layer) -> Stream | None:
     return weights.stream if isinstance(weights, DarknetWeights) else None
 
 
+def _zeros(shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(np.float32(0), shape)
+
+
 def _statistics(layer: Layer, count: int) -> list[Array]:
     """Read scale, mean and variance, which start as 1, 0 and 0 where the cfg skips them."""
-    limits.check_constant([count])
-    return [layer.weights(count, default=start) for start in (np.ones, np.zeros, np.zeros)]
+    return [layer.weights(count, default=start) for start in (blank, _zeros, _zeros)]
 
 
 def _normalized(x: Tensor, bias: Array | float, statistics: Sequence[Array]) -> Tensor:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ortops.converter import limits
 from ortops.converter.blocks import custom
 from ortops.converter.blocks.convolution import Window, convolve, per_group
 from ortops.converter.blocks.pooling import Pool, average_pool, max_pool
 from ortops.converter.blocks.resampling import repeat_pixels
 from ortops.converter.darknet.layers.activations import as_map
-from ortops.converter.graph import Tensor, op
+from ortops.converter.graph import Tensor, current, op
 from ortops.converter.graph.shapes import (
     maximum,
     narrow,
@@ -33,7 +32,7 @@ def strides_of(stride: int, stride_y: int, stride_x: int) -> list[int]:
 def blur(x: Tensor, antialiasing: int, strides: Sequence[int]) -> Tensor:
     """Take the real stride after a layer that ran at stride 1."""
     taps = np.array([1, 1] if antialiasing == 2 else [1, 2, 1], np.float32)
-    limits.check_constant([x.fixed(1), 9])
+    current().reserve(x.fixed(1), 9)
     kernel = np.tile(np.outer(taps, taps) / taps.sum() ** 2, (x.fixed(1), 1, 1, 1))
     window = Window([len(taps)] * 2, strides, [len(taps) - 2] * 2, [1, 1])
     return convolve(x, kernel, None, window, groups=x.fixed(1))
