@@ -74,8 +74,10 @@ def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None =
         return _suppress_in_turn(low, high, valid, overlap)
     count = valid.dims[1]
     place = cast(arange(count))
+    # Boxes without area stay out, since OpenCV 5 takes any two of them for the same.
+    solid = reduce("Min", high - low, [2], keep=False) > 0
     # Places stand in for scores, so ties break alike everywhere. The first always takes part.
-    priority = op.Where(valid | (place < 0.5), cast(count) - place, -1.0)
+    priority = op.Where(valid & solid | (place < 0.5), cast(count) - place, -1.0)
     picks = op.NonMaxSuppression(
         concat([low, high], 2),
         unsqueeze(priority, 1),
@@ -84,7 +86,7 @@ def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None =
         [0.0],
     )
     group, candidate = op.Gather(picks, 0, axis=1), op.Gather(picks, 2, axis=1)
-    return marked(valid, group * count + candidate) & valid
+    return (marked(valid, group * count + candidate) | ~solid) & valid
 
 
 def _suppress_in_turn(low: Tensor, high: Tensor, valid: Tensor, overlap: Overlap) -> Tensor:

@@ -54,7 +54,7 @@ def absolute(x: Tensor) -> Tensor:
 
 @caffe_layer("BNLL")
 def bnll(x: Tensor) -> Tensor:
-    return op.Softplus(x)
+    return op.Relu(x) + op.Softplus(-op.Abs(x))  # OpenCV 5's Softplus overflows
 
 
 @caffe_layer("Swish")

@@ -30,6 +30,11 @@ def _lstm_step(cell: Tensor, gates: Tensor, continues: Tensor) -> tuple[Tensor, 
     return cell, op.Sigmoid(emit) * op.Tanh(cell)
 
 
+def _at(sequence: Tensor, time: Tensor) -> Tensor:
+    """Take one step. The Squeeze is explicit, since OpenCV 5 counts a loop with a list of one."""
+    return op.Squeeze(op.Gather(sequence, op.Reshape(time, [1])), [0])
+
+
 def _prepare(
     layer: Layer, bottoms: Sequence[Tensor], size: int, gates: int, states: int, exposed: bool
 ) -> tuple[Tensor, Tensor, Array, list[Tensor]]:
@@ -71,8 +76,8 @@ def lstm(
     )
 
     def step(time: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-        continues = op.Gather(flags, time)
-        gates = op.Gather(terms, time) + op.MatMul(hidden * continues, matrix)
+        continues = _at(flags, time)
+        gates = _at(terms, time) + op.MatMul(hidden * continues, matrix)
         cell, hidden = _lstm_step(cell, gates, continues)
         return [hidden, cell, hidden]
 
@@ -94,8 +99,8 @@ def rnn(
     )
 
     def step(time: Tensor, hidden: Tensor) -> list[Tensor]:
-        carried = op.MatMul(hidden * op.Gather(flags, time), matrix)
-        return [op.Tanh(op.Gather(terms, time) + carried)] * 2
+        carried = op.MatMul(hidden * _at(flags, time), matrix)
+        return [op.Tanh(_at(terms, time) + carried)] * 2
 
     last, sequence = loop(x.dims[0], state, step)
     projected = op.MatMul(sequence, layer.weights(num_output, num_output).T)
