@@ -43,15 +43,18 @@ def write_atomically(path: str | os.PathLike[str], pieces: Iterable[bytes]) -> N
         draft.unlink(missing_ok=True)
 
 
-def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> None:
-    """Write a model atomically. Past 2 GiB its weights go to `<path>.<checksum>.data`."""
+def save(model: onnx.ModelProto, path: str | os.PathLike[str]) -> list[Path]:
+    """Write a model atomically, and return its files.
+
+    Past 2 GiB the weights go to a second one, `<path>.<checksum>.data`.
+    """
     path = Path(path)
     _protect_sources(model, path)
     size, pieces = _serialize(model, model.graph.initializer)
-    if size <= PROTOBUF_LIMIT:
-        write_atomically(path, pieces)
-    else:
-        _save_with_data(model, path)
+    if size > PROTOBUF_LIMIT:
+        return [path, _save_with_data(model, path)]
+    write_atomically(path, pieces)
+    return [path]
 
 
 def _protect_sources(model: onnx.ModelProto, path: Path) -> None:
@@ -86,7 +89,7 @@ def _varint(number: int) -> bytes:
     return UInt64Value(value=number).SerializeToString()[1:] or b"\0"
 
 
-def _save_with_data(model: onnx.ModelProto, path: Path) -> None:
+def _save_with_data(model: onnx.ModelProto, path: Path) -> Path:
     data, places, offset, checksum = [], {}, 0, 0
     for tensor in model.graph.initializer:
         if len(raw := tensor.raw_data) >= _SMALLEST_EXTERNAL:
@@ -116,3 +119,4 @@ def _save_with_data(model: onnx.ModelProto, path: Path) -> None:
         raise
     for stale in earlier - {data_path}:
         stale.unlink()
+    return data_path

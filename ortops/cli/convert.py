@@ -74,11 +74,11 @@ def convert(
             definition, weights, nms=suppression, preprocess=settings, **keywords
         )
         logging.getLogger("ortops").info("Writing the file")
-        ortops.save(model, output)
-    _summarize(model, output)
+        files = ortops.save(model, output)
+    _summarize(model, files)
 
 
-def _summarize(model: onnx.ModelProto, path: Path) -> None:
+def _summarize(model: onnx.ModelProto, files: list[Path]) -> None:
     import onnx
 
     from ortops.converter.deploy.metadata import Metadata
@@ -97,5 +97,5 @@ def _summarize(model: onnx.ModelProto, path: Path) -> None:
         terminal.say(f"int8       {int8['computed']} of {int8['layers']} layers compute in it")
     for name, figures in metadata.drift.items():
         terminal.say(f"drift      {name}  {describe(figures)}")
-    size = path.stat().st_size
-    terminal.say(f"wrote      {path}  {size / 2**20:,.2f} MiB, {len(model.graph.node):,} nodes")
+    for path in files:
+        terminal.say(f"wrote      {path}  {path.stat().st_size / 2**20:,.2f} MiB")
