@@ -4,10 +4,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.blocks.convolution import channel_affine
-from ortops.converter.graph import Array, Tensor, op
+from ortops.converter.graph import Array, Tensor, current, op
 from ortops.converter.passes.rewriting import (
     attributes,
     constant,
+    layer_of,
     operand,
     private_producer,
     rewrite,
@@ -43,6 +44,7 @@ def _fold(node: ir.Node) -> Tensor | None:
     if before is None or before.op_type not in kinds or (affine := as_affine(node)) is None:
         return None
     scale, shift = affine
+    current().scope = layer_of(before)
     if before.op_type == "BatchNormalization":
         first = as_affine(before)
         return first and channel_affine(operand(before), first[0] * scale, first[1] * scale + shift)
