@@ -1,0 +1,213 @@
+"""`ortops bench`."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ortops
+from ortops.cli import options, terminal
+
+if TYPE_CHECKING:
+    import onnx
+
+    from ortops.converter.graph import Array
+
+_TYPICAL_SIDE = 416
+_FEWEST_RUNS = 3
+_MOST_PROFILED_RUNS = 20
+
+
+@click.command()
+@click.argument("model", type=options.FILE)
+@click.argument("weights", type=options.FILE, required=False)
+@click.option(
+    "--tune",
+    type=click.Choice(["cpu", "none"]),
+    help="For a legacy model.  [default: cpu, as in `ortops run`]",
+)
+@click.option("--threads", type=click.IntRange(1, 1024), help="[default: one for each core]")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 3600),
+    default=2.0,
+    show_default=True,
+    help="How long to keep running the model.",
+)
+@click.option(
+    "--top", type=click.IntRange(0), default=10, show_default=True, help="Layers to list."
+)
+@options.as_json
+@options.backend
+@options.legacy
+def bench(
+    model: Path,
+    weights: Path | None,
+    tune: str | None,
+    threads: int | None,
+    seconds: float,
+    top: int,
+    as_json: bool,
+    backend: Any,
+    input_shapes: Any,
+    **keywords: Any,
+) -> None:
+    """Time a converted file or a legacy model on noise, and list its slowest layers."""
+    import onnxruntime as ort
+
+    from ortops.cli.models import is_legacy, load_converted
+
+    def open_session(profile: Path | None = None) -> Any:
+        settings = ort.SessionOptions()
+        settings.log_severity_level, settings.intra_op_num_threads = 4, threads or 0
+        settings.enable_profiling, settings.profile_file_prefix = bool(profile), str(profile)
+        settings.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(model.parent)
+        )
+        return ortops.InferenceSession(proto, settings, backend=backend)
+
+    with terminal.progress(), tempfile.TemporaryDirectory() as scratch:
+        if weights or is_legacy([model]):
+            tuned: Any = "cpu" if tune == "cpu" or (not tune and backend == "auto") else None
+            proto = ortops.convert(
+                model, weights, input_shapes=input_shapes, tune=tuned, **keywords
+            )
+            input_shapes = None
+        elif tune:
+            raise click.UsageError("--tune applies to legacy models only")
+        else:
+            proto = load_converted(model, **keywords)
+        start = time.perf_counter()
+        session = open_session()
+        opening = (time.perf_counter() - start) * 1e3
+        feeds = _noise(proto, [x.name for x in session.get_inputs()], input_shapes)
+        first, *times = _time(lambda: session.run(None, feeds), seconds)
+        session = None  # one at a time is enough memory
+        layers = []
+        if top:  # profiling slows each node, so it has a session of its own
+            session = open_session(Path(scratch, "profile"))
+            for _ in range(min(len(times), _MOST_PROFILED_RUNS)):
+                session.run(None, feeds)
+            events = json.loads(Path(session.end_profiling()).read_bytes())
+            layers = _by_layer(proto, _kernel_times(events, statistics.median(times)))
+    latency = {"median": statistics.median(times), "min": min(times), "max": max(times)}
+    report: dict[str, Any] = {
+        "inputs": {name: list(x.shape) for name, x in feeds.items()},
+        "threads": threads,
+        "runs": len(times),
+        "open_ms": opening,
+        "first_run_ms": first,
+        "latency_ms": latency,
+        "layers": layers[:top],
+    }
+    (terminal.say_json if as_json else _print)(report)
+
+
+def _print(report: dict[str, Any]) -> None:
+    for name, sizes in report["inputs"].items():
+        terminal.say(f"input: {name} {terminal.shape(sizes)}")
+    terminal.say(
+        "start: {open_ms:.1f} ms, then a first run of {first_run_ms:.2f} ms".format(**report)
+    )
+    latency = "latency: {median:.2f} ms, the median of {runs} runs from {min:.2f} to {max:.2f}"
+    terminal.say(latency.format(runs=report["runs"], **report["latency_ms"]))
+    rows = [
+        (row["name"], f"{row['ms']:.3f}", f"{row['share']:.1%}", " ".join(row["operators"]))
+        for row in report["layers"]
+    ]
+    if rows:
+        terminal.table(("layer", "ms", "share", "operators"), rows, ("ms", "share"))
+
+
+def _time(run: Callable[[], object], seconds: float) -> list[float]:
+    times: list[float] = []
+    stop = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < stop or len(times) <= _FEWEST_RUNS:
+        run()
+        times.append((time.perf_counter() - start) * 1e3)
+    return times
+
+
+def _noise(proto: onnx.ModelProto, names: list[str], shapes: Any) -> dict[str, Array]:
+    """Make seeded inputs. A map gets the range that a picture would have."""
+    import numpy as np
+    import onnx
+
+    from ortops.converter.deploy.metadata import Metadata
+
+    shapes = {names[0]: shapes} if isinstance(shapes, list) and names else shapes or {}
+    if unknown := shapes.keys() - set(names):
+        raise ValueError(f"the model has no input {min(unknown)!r}; it has {names}")
+    settings = Metadata.read({item.key: item.value for item in proto.metadata_props}).preprocess
+    random, feeds = np.random.default_rng(0), {}
+    for x in (x for x in proto.graph.input if x.name in names):
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type)
+        own = shapes.get(x.name) or [d.dim_value or None for d in x.type.tensor_type.shape.dim]
+        usual = [1, *[_TYPICAL_SIDE] * len(own)]
+        if len(own) == 4 and dtype != np.uint8:
+            usual[2:] = settings.get("size") or usual[2:]
+        values = random.random([d if isinstance(d, int) else usual[a] for a, d in enumerate(own)])
+        if dtype == np.uint8:
+            values *= 255
+        elif values.ndim == 4 and settings:
+            values = (values * 255 - np.mean(settings["mean"])) * np.mean(settings["scale"])
+        feeds[x.name] = np.asarray(values, dtype)
+    return feeds
+
+
+def _kernel_times(events: list[dict[str, Any]], latency: float) -> dict[tuple[str, str], float]:
+    """Return each kernel's median time by name and operator, less what the profiler adds to it."""
+    durations = defaultdict(list)
+    for event in events:
+        if event["name"].endswith("_kernel_time"):
+            name = event["name"].removesuffix("_kernel_time")
+            durations[name, event["args"]["op_name"]].append(event["dur"] / 1e3)
+    times = {kernel: statistics.median(values) for kernel, values in durations.items()}
+    excess = max(0, sum(times.values()) - latency) / (len(times) or 1)
+    added = min([excess, *times.values()])
+    return {kernel: took - added for kernel, took in times.items()}
+
+
+def _by_layer(proto: onnx.ModelProto, times: dict[tuple[str, str], float]) -> list[dict[str, Any]]:
+    owners = dict(_owners(proto))
+    layers: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for (name, operator), took in times.items():
+        # ONNX Runtime names a fused kernel after a node or a value, and adds to that name.
+        text = name.removeprefix("fused ")
+        owner = next(
+            (owners[text[:n]] for n in range(len(text), 0, -1) if text[:n] in owners), None
+        )
+        other = "(layout changes)" if operator.startswith("Reorder") else "(other)"
+        layers[owner or other][operator] += took
+    total = sum(sum(parts.values()) for parts in layers.values()) or 1
+    rows: list[dict[str, Any]] = [
+        {
+            "name": name,
+            "ms": sum(parts.values()),
+            "share": sum(parts.values()) / total,
+            "operators": sorted(parts, key=parts.__getitem__, reverse=True)[:3],
+        }
+        for name, parts in layers.items()
+    ]
+    return sorted(rows, key=lambda row: -row["ms"])
+
+
+def _owners(proto: onnx.ModelProto) -> Iterator[tuple[str, str]]:
+    """Pair node and value names with a layer. An activation's value is its convolution's."""
+    convolved: dict[str, str] = {}
+    for node in proto.graph.node:
+        layer = node.name.rpartition("/")[0] or node.name or node.op_type
+        yield node.name, layer
+        if node.op_type == "Conv":
+            convolved[node.output[0]] = layer
+        elif node.op_type in ("Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh"):
+            layer = convolved.get(node.input[0], layer)
+        yield from ((name, layer) for name in node.output)
