@@ -14,8 +14,10 @@ from ortops.converter.passes.identities import drop_identities
 from ortops.converter.passes.rewriting import layer_of, prune, replace
 from ortops.converter.tuning import costs
 from ortops.converter.tuning.forms import Twins, form_of
-from ortops.converter.tuning.layers import ACTIVATIONS, is_map
+from ortops.converter.tuning.layers import ACTIVATIONS, ARITHMETIC, is_map
 from ortops.converter.tuning.regions import best_region
+
+_POINTWISE = {*ACTIVATIONS, *ARITHMETIC, "BatchNormalization"}
 
 
 def go_channels_last(model: ir.Model) -> None:
@@ -50,8 +52,8 @@ def _borders(graph: ir.Graph, sizes: costs.Sizes) -> Iterator[tuple[list[ir.Node
             producer = None
         readers = [*value.consumers(), *[None] * value.is_graph_output()]
         price = sizes.values(value) * costs.CROSSING + costs.NODE
-        # The last nodes of a stretch must not leave an activation behind, unfused.
-        if producer and len(readers) == 1 and readers[0] and readers[0].op_type in ACTIVATIONS:
+        # Only a convolution or a pool takes a map back into the blocked layout in one pass.
+        if producer and all(reader and reader.op_type in _POINTWISE for reader in readers):
             price *= 2
         yield [producer, *readers], price
 

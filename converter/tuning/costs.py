@@ -12,6 +12,7 @@ from ortops.converter.passes.rewriting import constant
 from ortops.converter.tuning.layers import Sliding
 
 PRODUCT = 1 / 95  # one multiply and add, in a kernel that runs at the processor's peak
+FETCH = 0.04  # waiting for one weight, where a kernel computes as they arrive
 PASS = 0.13  # reading and writing one value
 CROSSING = 0.3  # moving one value between the blocked layout and channels last
 NODE = 3000.0  # starting a kernel

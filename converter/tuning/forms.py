@@ -1,13 +1,14 @@
 """How each kind of node runs channels last, and what it gains or loses by that."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Dim, Operand, Tensor, op
-from ortops.converter.graph.shapes import split, transpose
+from ortops.converter.graph.shapes import concat, split, transpose
 from ortops.converter.passes.affine import as_affine
 from ortops.converter.passes.rewriting import attributes, constant, operand, private_producer
 from ortops.converter.tuning import costs
@@ -17,14 +18,14 @@ from ortops.converter.tuning.layers import (
     ARITHMETIC,
     Convolution,
     Sliding,
-    as_stored,
     copy,
+    is_channels_last,
     is_map,
-    stored,
 )
 from ortops.converter.tuning.pixels import Pixels, Positions, positions
 from ortops.converter.tuning.winograd import best_tiling
 
+_MOST_GROUPS = 4
 _MARGIN = 0.93  # a closer call might go the other way on another processor
 # ONNX Runtime leaves its blocked layout for these, and comes back after them.
 _UNBLOCKED = {"Div", "Sub", "Max", "Sqrt", "Neg", "PRelu", "Split"}
@@ -73,29 +74,33 @@ def _corners(window: Sliding, x: Tensor) -> list[Positions]:
 
 
 def _convolution(node: ir.Node, sizes: Sizes) -> Form | None:
-    if (conv := Convolution.of(node)) is None or conv.groups > 1:
+    if (conv := Convolution.of(node)) is None or conv.groups > _MOST_GROUPS:
         return None
     y = node.outputs[0]
-    direct = sizes.values(y) * conv.weights[0].size * costs.PRODUCT
+    direct = conv.weights.size * (math.prod(sizes.sides(y)) * costs.PRODUCT + costs.FETCH)
     if conv.is_pointwise:
 
         def multiply(twins: Twins) -> list[Tensor]:
             x = twins[conv.x]
             x = Pixels.of(x).take(*_corners(conv, x)) if max(conv.strides) > 1 else x
-            return [op.MatMul(x, as_stored(conv.weights[:, :, 0, 0].T)) + conv.bias]
+            return [op.MatMul(x, np.ascontiguousarray(conv.weights[:, :, 0, 0].T)) + conv.bias]
 
         loss = direct * 0.03 + (sizes.values(y) + conv.weights.size) * costs.PASS
-        return Form(-loss, multiply)
-    if (tiling := best_tiling(conv, sizes.sides(y))) is None:
+        return Form(-loss, multiply) if conv.groups == 1 else None
+    groups = [replace(conv, weights=w, groups=1) for w in np.split(conv.weights, conv.groups)]
+    if (tiling := best_tiling(groups[0], sizes.sides(y))) is None:
         return None
 
     def convolve(twins: Twins) -> list[Tensor]:
         x = twins[conv.x]
-        pixels = tiling.build(x)
-        twins.tiled[y] = pixels, lambda part: part + conv.bias
-        return [pixels.take(*_corners(conv, x)) + conv.bias]
+        parts = zip(groups, split(x, [conv.weights.shape[1]] * conv.groups, 3), strict=True)
+        tiles = [replace(tiling, conv=group).build(part) for group, part in parts]
+        if conv.groups == 1:
+            twins.tiled[y] = tiles[0], lambda part: part + conv.bias
+        return [concat([pixels.take(*_corners(conv, x)) for pixels in tiles], 3) + conv.bias]
 
-    return Form(direct * _MARGIN - tiling.cost(sizes.sides(y)), convolve)
+    copying = (sizes.values(conv.x) + sizes.values(y)) * costs.PASS if conv.groups > 1 else 0
+    return Form(direct * _MARGIN - conv.groups * tiling.cost(sizes.sides(y)) - copying, convolve)
 
 
 def _pointwise_gain(node: ir.Node, sizes: Sizes) -> float:
@@ -126,13 +131,13 @@ def _function(node: ir.Node, sizes: Sizes) -> Form:
 
 
 def _arithmetic(node: ir.Node, sizes: Sizes) -> Form | None:
-    if not all(is_map(value) or stored(value) is not None for value in node.inputs):
+    if not all(is_map(value) or constant(value) is not None for value in node.inputs):
         return None
 
     def twin(twins: Twins, value: ir.Value | None) -> Operand:
-        if (array := stored(value)) is None:
+        if (array := constant(value)) is None:
             return twins[value]
-        return as_stored(np.moveaxis(np.array(array, ndmin=4), 1, 3))
+        return np.moveaxis(np.array(array, ndmin=4), 1, 3).copy()
 
     gain = _pointwise_gain(node, sizes)
     return Form(gain, lambda twins: [copy(node, *(twin(twins, value) for value in node.inputs))])
@@ -202,7 +207,7 @@ def _resize(node: ir.Node, sizes: Sizes) -> Form | None:
 
 
 def _transpose(node: ir.Node, sizes: Sizes) -> Form | None:
-    if tuple(node.attributes.get_ints("perm", ())) != (0, 2, 3, 1):
+    if not is_channels_last(node):
         return None
     x = node.inputs[0]
     return Form(sizes.values(x) * costs.CROSSING, lambda twins: [twins[x]])

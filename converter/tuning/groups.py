@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from ortops.converter.graph import Tensor
 from ortops.converter.passes.rewriting import rewrite
-from ortops.converter.tuning.costs import block_size
+from ortops.converter.tuning import costs
 from ortops.converter.tuning.layers import Convolution
 
 _MOST_MERGED = 4
@@ -26,7 +26,7 @@ def _merge(node: ir.Node) -> Tensor | None:
     if (conv := Convolution.of(node)) is None or conv.groups == 1 or conv.is_depthwise:
         return None
     filters, channels = len(conv.weights) // conv.groups, conv.weights.shape[1]
-    block = block_size()
+    block = costs.block_size()
     merged = min(block // math.gcd(block, filters, channels), conv.groups)
     if not 1 < merged <= _MOST_MERGED or conv.groups % merged:
         return None

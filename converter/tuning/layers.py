@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Array, Operand, Tensor, op
-from ortops.converter.graph.shapes import FLOAT, cast
+from ortops.converter.graph.shapes import FLOAT
 from ortops.converter.passes.rewriting import attributes, constant
 
 ACTIVATIONS = {"Relu", "LeakyRelu", "Clip", "Elu", "Selu", "Sigmoid", "HardSigmoid", "Tanh"}
@@ -27,19 +27,10 @@ def is_map(value: ir.Value | None) -> TypeGuard[Tensor]:
     return value.rank == 4 and value.sizes[1] is not None
 
 
-def stored(value: ir.Value | None) -> Array | None:
-    """Return a constant as the file holds it, which may be float16 behind a Cast."""
-    producer = value and value.producer()
-    if producer and producer.op_type == "Cast":
-        halved = constant(producer.inputs[0])
-        return halved if halved is not None and halved.dtype == np.float16 else None
-    return constant(value)
-
-
-def as_stored(array: Array) -> Operand:
-    """The reverse of `stored`."""
-    array = np.ascontiguousarray(array)
-    return cast(array) if array.dtype == np.float16 else array
+def is_channels_last(node: ir.Node) -> bool:
+    """Whether this is a Transpose from [N, C, H, W] to [N, H, W, C]."""
+    order = node.attributes.get_ints("perm", ()) if node.op_type == "Transpose" else ()
+    return tuple(order) == (0, 2, 3, 1)
 
 
 @dataclass(frozen=True)
@@ -82,20 +73,20 @@ class Convolution(Sliding):
     def of(cls, node: ir.Node | None, kind: str = "Conv") -> Self | None:
         if node is None or (window := Sliding.read(node, kind)) is None:
             return None
-        if (weights := stored(node.inputs[1])) is None or not is_map(y := node.outputs[0]):
+        if (weights := constant(node.inputs[1])) is None or not is_map(y := node.outputs[0]):
             return None
-        bias = stored(node.inputs[2]) if len(node.inputs) > 2 else np.zeros(y.fixed(1))
+        bias = constant(node.inputs[2]) if len(node.inputs) > 2 else np.zeros(y.fixed(1))
         if bias is None:
             return None
         groups = node.attributes.get_int("group", 1)
-        return cls(**vars(window), weights=weights, bias=bias.astype(np.float32), groups=groups)
+        return cls(**vars(window), weights=weights, bias=bias, groups=groups)
 
     @property
     def is_depthwise(self) -> bool:
         return self.groups == len(self.weights) > 1 and self.weights.shape[1] == 1
 
     def build(self) -> Tensor:
-        weights, settings = as_stored(self.weights), self.attributes
+        weights, settings = np.ascontiguousarray(self.weights), self.attributes
         return op.Conv(
             self.x, weights, self.bias, group=self.groups, dilations=self.dilations, **settings
         )

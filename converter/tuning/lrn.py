@@ -1,4 +1,4 @@
-"""LRN becomes a sum of squares that slides along the channels, then square roots.
+"""LRN becomes a sum of squares that slides along the channels, and a power for `powers`.
 
 Cost: ONNX Runtime's LRN raises each value to a power on one thread, so this always pays.
 """
@@ -29,8 +29,4 @@ def _expand(node: ir.Node) -> Tensor | None:
         [settings["bias"]],
         pads=[(size - 1) // 2, 0, 0, size // 2, 0, 0],
     )
-    sums = reshape(sums, x.dims)
-    if beta not in (0.5, 0.75):
-        return x * op.Exp(op.Log(sums) * -beta)
-    root = op.Sqrt(sums)
-    return x / (root if beta == 0.5 else root * op.Sqrt(root))
+    return x * op.Pow(reshape(sums, x.dims), -beta)

@@ -17,7 +17,7 @@ from ortops.converter.blocks.convolution import channel_affine
 from ortops.converter.graph import Array, Tensor, building
 from ortops.converter.passes.affine import as_affine
 from ortops.converter.passes.rewriting import constant, layer_of, prune, replace
-from ortops.converter.tuning.costs import block_size, round_up
+from ortops.converter.tuning import costs
 from ortops.converter.tuning.layers import ACTIVATIONS, Convolution, copy, is_map
 
 _POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
@@ -86,7 +86,7 @@ def _stretches(graph: ir.Graph) -> Iterator[list[Tensor]]:
 
 
 def _is_awkward(x: Tensor, reader: ir.Node) -> bool:
-    channels, block = x.fixed(1), block_size()
+    channels, block = x.fixed(1), costs.block_size()
     if reader.op_type == "Conv":
         return channels % 4 > 0 or (channels < block and _is_dense(reader))
     return reader.op_type in (*_POOLS, "Concat") and channels % block > 0
@@ -99,7 +99,7 @@ def _masks(stretch: list[Tensor]) -> Masks:
         node, channels = x.producer(), x.fixed(1)
         assert node is not None
         if _is_dense(node):
-            masks[x] = np.arange(round_up(channels, block_size())) < channels
+            masks[x] = np.arange(costs.round_up(channels, costs.block_size())) < channels
             continue
         parts = [masks[part] for part in filter(is_map, node.inputs)]
         if node.op_type == "Concat":

@@ -6,6 +6,7 @@ Cost: a window of 13 after one of 9 reads 25 values for each result instead of 1
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
+from ortops.converter.passes.identities import drop_identities
 from ortops.converter.passes.rewriting import rewrite
 from ortops.converter.tuning.layers import Sliding
 
@@ -32,6 +33,7 @@ def cascade_pools(model: ir.Model) -> None:
         return op.Identity(pooled(x, reach, others))
 
     rewrite(model, cascade)
+    drop_identities(model)
 
 
 def _reach(node: ir.Node) -> tuple[Tensor, int] | None:

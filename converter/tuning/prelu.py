@@ -10,8 +10,8 @@ import onnx_ir as ir
 from ortops.converter.blocks.activations import leaky
 from ortops.converter.blocks.convolution import channel_affine
 from ortops.converter.graph import Tensor, op
-from ortops.converter.passes.rewriting import rewrite
-from ortops.converter.tuning.layers import is_map, stored
+from ortops.converter.passes.rewriting import constant, rewrite
+from ortops.converter.tuning.layers import is_map
 
 
 def expand_prelu(model: ir.Model) -> None:
@@ -21,7 +21,7 @@ def expand_prelu(model: ir.Model) -> None:
 def _expand(node: ir.Node) -> Tensor | None:
     if node.op_type != "PRelu" or not is_map(x := node.inputs[0]):
         return None
-    if (slopes := stored(node.inputs[1])) is None:
+    if (slopes := constant(node.inputs[1])) is None:
         return None
     if (slopes == slopes.flat[0]).all():
         return leaky(x, float(slopes.flat[0]))

@@ -18,7 +18,7 @@ import numpy as np
 from ortops.converter.graph import Array, Dim, Tensor, op
 from ortops.converter.graph.shapes import flatten, pad, reshape, transpose
 from ortops.converter.tuning import costs
-from ortops.converter.tuning.layers import Convolution, as_stored
+from ortops.converter.tuning.layers import Convolution
 from ortops.converter.tuning.pixels import Pixels, Positions
 
 _MOST_POINTS = 7  # along one axis; each one more doubles the rounding error
@@ -70,7 +70,7 @@ class Tiling:
             points * tiles * (channels * forth + filters * back)
             + points * channels * filters * (per_weight + costs.LOADING / costs.RUNS)
             + math.prod(sides) * (filters * (per_output + costs.PASS) + sorting)
-            + 10 * costs.NODE
+            + costs.NODE * (30 if None in self.conv.x.sizes else 10)
         )
 
     def build(self, x: Tensor) -> Pixels:
@@ -96,7 +96,7 @@ class Tiling:
         panels = filters // panel
         taps = conv.weights.reshape(panels, panel, channels, -1)
         taps = taps.transpose((3, 0, 2, 1) if self.panel else (3, 0, 1, 2))
-        weights = op.Conv(as_stored(taps[None]), spread.reshape(points, -1, 1, 1, 1))
+        weights = op.Conv(np.ascontiguousarray(taps[None]), spread.reshape(points, -1, 1, 1, 1))
         if self.panel:
             products = op.MatMul(data, weights)
         else:

@@ -1,0 +1,108 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nets import noise
+from passes.rewrites import check, conv, leaves_alone, nodes, operators, pool, weight_shapes
+
+from ortops.converter.blocks.activations import mish
+from ortops.converter.blocks.convolution import channel_affine
+from ortops.converter.blocks.resampling import repeat_pixels
+from ortops.converter.graph import op
+from ortops.converter.graph.shapes import concat, split, transpose
+from ortops.converter.tuning import channels_last, forms, go_channels_last
+from ortops.converter.tuning.regions import best_region
+from ortops.converter.tuning.winograd import Tiling
+
+
+@pytest.fixture
+def everywhere(monkeypatch):
+    """Give every node its channels-last form, whatever that costs."""
+    monkeypatch.setattr(channels_last, "best_region", lambda gains, _: set(gains))
+
+
+def plain_convolutions(model):
+    return [shape for shape in weight_shapes(model) if len(shape) == 4]
+
+
+@pytest.mark.parametrize("panel", [0, 16, 32])
+@pytest.mark.parametrize(
+    ("tile", "layer"),
+    [
+        ((4, 4), {"kernel": 3}),
+        ((5, 2), {"kernel": 3, "pad": (0, 3, 2, 1)}),
+        ((3, 5), {"kernel": 3, "dilation": 2}),
+        ((3, 2), {"kernel": 5}),
+        ((2, 2), {"kernel": 7}),
+        ((1, 2), {"kernel": (1, 7)}),
+        ((5, 4), {"kernel": 2, "pad": 0}),
+    ],
+)
+def test_winograd_in_every_layout(tile, layer, panel, symbolic, everywhere, monkeypatch):
+    monkeypatch.setattr(forms, "best_tiling", lambda conv, _: Tiling(conv, tile, panel))
+    model = check(
+        go_channels_last,
+        lambda x: conv(x, 32, **layer),
+        (2, 5, 11, 13),
+        symbolic=symbolic,
+        tolerance=1e-4,
+    )
+    assert not plain_convolutions(model)
+
+
+@pytest.mark.parametrize("opset", [13, 18, 21])
+def test_every_form(opset, symbolic, everywhere):
+    def net(x):
+        y = op.LeakyRelu(conv(x, 8, 3), alpha=0.1)
+        left, right = split(pool(y, 2, 2, (0, 0, 1, 1)), [2, 6], 1)
+        right = op.PRelu(channel_affine(right, noise(6), noise(6)), noise(6, 1, 1))
+        joined = concat([mish(left), op.Clip(conv(right, 4, 3, groups=2), 0.0, 0.5)], 1)
+        falling = pool(op.LeakyRelu(conv(joined, 6, 3), alpha=-2.0), 3, 1, [1] * 4)
+        wide = repeat_pixels(falling + joined, 2, 3)
+        return [y, transpose(conv(wide, 5, 1, 2), 0, 2, 3, 1), transpose(y, 0, 2, 3, 1), wide]
+
+    model = check(go_channels_last, net, (2, 3, 9, 10), symbolic=symbolic, opset=opset)
+    assert not plain_convolutions(model)
+    assert not operators(model).keys() & {"MaxPool", "Resize", "BatchNormalization"}
+
+
+def test_costs_choose_one_stretch_around_the_wide_convolutions():
+    def net(x):
+        x = op.Relu(conv(x, 128, 3))
+        for _ in range(2):
+            x = op.Relu(conv(op.Relu(conv(x, 128, 3)), 128))
+        return conv(op.Relu(conv(x, 128, 3)), 16, 3, 2)
+
+    model = check(go_channels_last, net, (1, 3, 40, 40), tolerance=1e-4)
+    assert plain_convolutions(model) == [(128, 3, 3, 3), (16, 128, 3, 3)]
+    assert len(nodes(model, "Transpose")) == 2
+    stored = sum(value.const_value.size for value in model.graph.initializers.values())
+    assert stored < 1.05 * 128 * (27 + 3 * 128 * 9 + 2 * 128 + 16 * 9)
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 64, 64), (1, 256, 3, 3)])
+def test_narrow_or_small_maps_stay_direct(shape):
+    assert leaves_alone(go_channels_last, lambda x: conv(x, shape[1], 3), shape)
+
+
+def test_ties_stay_exact_before_a_pool_that_tells_places(everywhere):
+    def net(x):
+        return list(op.several(2, "MaxPool", op.Relu(conv(x, 8, 3)), kernel_shape=[2, 2]))
+
+    assert leaves_alone(go_channels_last, net, (1, 8, 8, 8))
+
+
+@settings(deadline=None)
+@given(
+    st.lists(st.integers(-9, 9), min_size=6, max_size=6),
+    st.lists(st.tuples(st.sets(st.integers(0, 6), min_size=1), st.integers(1, 9)), max_size=8),
+)
+def test_the_region_is_the_best_of_all(gains, borders):
+    def worth(chosen):
+        divided = (price for members, price in borders if members & chosen and members - chosen)
+        return np.sum([gains[item] for item in chosen]) - sum(divided)
+
+    subsets = (set(c) for size in range(7) for c in itertools.combinations(range(6), size))
+    assert worth(best_region(dict(enumerate(gains)), borders)) == max(map(worth, subsets))

@@ -1,0 +1,168 @@
+"""Each rewrite alone: it fires where it should, only there, and changes no result."""
+
+import numpy as np
+import pytest
+from nets import noise
+from passes.rewrites import check, conv, leaves_alone, nodes, operators, pool, weight_shapes
+
+from ortops.converter import tuning
+from ortops.converter.blocks.convolution import channel_affine
+from ortops.converter.blocks.resampling import repeat_pixels
+from ortops.converter.graph import op
+from ortops.converter.graph.shapes import concat, transpose
+
+
+@pytest.mark.parametrize("side", [13, 14])
+def test_a_stride_moves_up_through_a_residual_block(side, symbolic):
+    def net(x):
+        y = op.Relu(conv(op.Relu(conv(op.Relu(conv(x, 4)), 4, 3)), 8) + x)
+        return [conv(y, 5, 1, 2), conv(y, 6, 1, 2)]
+
+    model = check(tuning.subsample_early, net, (2, 8, side, side + 3), symbolic=symbolic)
+    strided = [n for n in nodes(model, "Conv") if max(n.attributes.get_ints("strides")) > 1]
+    assert [node.inputs[1].shape for node in strided] == [(4, 4, 3, 3)]
+    assert operators(model)["MaxPool"] == 1
+
+
+@pytest.mark.parametrize(
+    "other", [op.Relu, lambda y: y, lambda y: conv(y, 4, 3, 2), lambda y: conv(y, 4, 1, 3)]
+)
+def test_a_stride_stays_if_another_reader_needs_more(other):
+    def net(x):
+        y = conv(x, 4, 3)
+        return [conv(y, 4, 1, 2), other(y)]
+
+    assert leaves_alone(tuning.subsample_early, net, (1, 4, 8, 8))
+
+
+def test_pools_cascade_in_any_order(symbolic):
+    def net(x):
+        return [pool(x, k, 1, [k // 2] * 4) for k in (13, 5, 9, 5)] + [pool(x, 4, 1, (1, 1, 2, 2))]
+
+    model = check(tuning.cascade_pools, net, (1, 3, 17, 6), symbolic=symbolic)
+    kernels = [node.attributes.get_ints("kernel_shape")[0] for node in nodes(model, "MaxPool")]
+    assert sorted(kernels) == [4, 5, 5, 5]
+
+
+@pytest.mark.parametrize(("size", "beta"), [(5, 0.75), (3, 0.5), (9, 0.6)])
+def test_lrn_and_its_power(size, beta, symbolic):
+    def both(model):
+        tuning.expand_lrn(model)
+        assert operators(model)["Pow"] == 1
+        tuning.expand_powers(model)
+
+    def net(x):
+        return op.LRN(x, size=size, alpha=0.02, beta=beta, bias=2.0)
+
+    model = check(both, net, (2, 7, 5, 6), symbolic=symbolic, scale=50)
+    assert not operators(model).keys() & {"LRN", "Pow"}
+
+
+def test_a_whole_power_stays_since_its_base_may_be_negative():
+    assert leaves_alone(tuning.expand_powers, lambda x: x * op.Pow(x, -2.0), (1, 2, 3, 3))
+
+
+@pytest.mark.parametrize(
+    ("slopes", "becomes"), [([0.2] * 4, "LeakyRelu"), ([0.2, 0, -0.7, 1.5], "BatchNormalization")]
+)
+def test_prelu(slopes, becomes):
+    def net(x):
+        return op.PRelu(conv(x, 4), np.reshape(slopes, (4, 1, 1)))
+
+    found = operators(check(tuning.expand_prelu, net, (2, 3, 5, 5)))
+    assert found[becomes] and not found["PRelu"]
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 5, 40, 30), 1), ((2, 1200, 2), 2)])
+def test_a_softmax_of_many_short_rows(shape, axis):
+    model = check(tuning.expand_softmax, lambda x: op.Softmax(x, axis=axis), shape, scale=99)
+    assert not operators(model)["Softmax"]
+    assert leaves_alone(tuning.expand_softmax, op.Softmax, (1, 1000))
+
+
+@pytest.mark.parametrize("groups", [1, 8])
+@pytest.mark.parametrize(
+    ("kernel", "strides", "pads"),
+    [([4, 4], [2, 2], [1] * 4), ([3, 3], [2, 2], [0] * 4), ([5, 7], [2, 3], [2, 0, 1, 3])],
+)
+def test_a_deconvolution_by_phases(kernel, strides, pads, groups, symbolic):
+    def net(x):
+        filters = 9 if groups == 1 else 8
+        weights, bias = noise(8, filters // groups, *kernel), noise(filters)
+        window = {"kernel_shape": kernel, "strides": strides, "pads": pads}
+        return op.ConvTranspose(x, weights, bias, group=groups, **window)
+
+    model = check(tuning.split_deconvolutions, net, (2, 8, 5, 6), symbolic=symbolic)
+    assert not operators(model)["ConvTranspose"]
+
+
+def test_heads_merge(symbolic):
+    def net(x):
+        heads = [conv(x, 8, 3), conv(x, 12, 3), conv(x, 8, 3, 2)]
+        return [transpose(head, 0, 2, 3, 1) for head in heads]
+
+    model = check(tuning.merge_heads, net, (2, 32, 5, 6), symbolic=symbolic)
+    assert sorted(weight_shapes(model)) == [(8, 32, 3, 3), (20, 32, 3, 3)]
+
+
+def test_narrow_groups_merge_into_blocks(block):
+    model = check(tuning.merge_groups, lambda x: conv(x, 64, 3, groups=8), (1, 32, 6, 6))
+    assert weight_shapes(model) == [(64, block, 3, 3)]
+    assert leaves_alone(tuning.merge_groups, lambda x: conv(x, 32, 3, groups=32), (1, 32, 6, 6))
+
+
+def test_channels_are_padded_between_dense_convolutions(block, symbolic):
+    def net(x):
+        y = op.Sigmoid(conv(x, 6, 3))
+        y = y * conv(channel_affine(pool(y, 3, 1, [1] * 4), noise(6), noise(6)), 6, 3, groups=6)
+        joined = repeat_pixels(concat([y, conv(x, 18), y], 1), 2, 2)
+        return conv(op.Relu(conv(joined, 3)), 5)
+
+    model = check(tuning.pad_channels, net, (2, 3, 6, 7), symbolic=symbolic)
+    inner = [n.inputs[0].shape[1] for n in nodes(model, "Conv") if n.inputs[0].name != "x"]
+    assert len(inner) == 3 and not any(channels % block for channels in inner)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda x, y: y,
+        lambda x, y: op.Softmax(y, axis=1),
+        lambda x, y: conv(y / y, 16),
+        lambda x, y: conv(y + x, 16),
+        lambda x, y: conv(y * conv(x, 1), 16),
+        lambda x, y: conv(y + concat([conv(x, 3), conv(x, 3)], 1), 16),
+    ],
+)
+def test_channels_stay_if_anything_would_see_the_padding(other, block):
+    def net(x):
+        y = conv(x, 6)
+        return [conv(y, 16), other(x, y)]
+
+    assert leaves_alone(tuning.pad_channels, net, (1, 6, 4, 4))
+
+
+@pytest.mark.parametrize("between", [lambda y: y, lambda y: pool(y, 3, 2)])
+def test_a_narrow_convolution_reads_the_parts_of_a_concat(between):
+    def net(x, filters=8):
+        return op.Relu(conv(between(concat([conv(x, 48), conv(x, 32, 3)], 1)), filters))
+
+    assert not operators(check(tuning.split_concats, net, (1, 4, 40, 40)))["Concat"]
+    assert leaves_alone(tuning.split_concats, lambda x: net(x, 256), (1, 4, 40, 40))
+
+
+def test_a_leaky_sum_rides_on_a_convolution(block):
+    def net(x):
+        return op.LeakyRelu(conv(x, 16) + conv(x, 16, 3), alpha=0.1)
+
+    model = check(tuning.stay_blocked, net, (2, 16, 5, 5))
+    assert nodes(model, "LeakyRelu")[0].inputs[0].producer().op_type == "Conv"
+
+
+def test_gates_are_stretched_over_their_map(block):
+    def net(x):
+        y = conv(x, 16)
+        return op.Sigmoid(conv(op.GlobalAveragePool(y), 16)) * y
+
+    (product,) = nodes(check(tuning.stay_blocked, net, (2, 16, 5, 7)), "Mul")
+    assert product.inputs[0].shape == product.inputs[1].shape
