@@ -113,6 +113,7 @@ def test_the_class_count_that_would_fit(classes):
         ("[conv] filters=many", "'many' is not a number"),
         ("[conv] dontload=1", "leaves its weights random"),
         ("[conv] filters=4 groups=2", "3 channels cannot be divided into 2 groups"),
+        ("[conv] size=3 dilation=2", "coherent only at an odd size with pad=1"),
         ("[reorg_old] [reorg]", "ambiguous"),
         ("[conv", ":5: '[conv' is not a [section] header"),
     ],

@@ -103,7 +103,10 @@ def convolutional(
     kernel = stored.T.reshape(shape) if stored.ndim == 2 else stored.reshape(shape)
 
     strides, dilation = strides_of(stride, stride_y, stride_x), dilation if size > 1 else 1
-    pads = [(size // 2 if pad else padding) * dilation] * 2
+    padding = size // 2 if pad else padding
+    if dilation > 1 and 2 * padding != size - 1:  # it sizes the output as if without dilation
+        raise ConversionError("with dilation, Darknet is coherent only at an odd size with pad=1")
+    pads = [padding * dilation] * 2
     window = Window([size] * 2, [1, 1] if antialiasing else strides, pads, [dilation] * 2)
     y = convolve(x, kernel, None if normalize else bias, window, groups)
     y = ACTIVATIONS[activation](_normalized(y, bias, statistics) if normalize else y)
