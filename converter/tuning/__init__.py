@@ -4,6 +4,7 @@ import onnx_ir as ir
 
 from ortops.converter.targets import inline_bodies
 from ortops.converter.tuning.blocked import stay_blocked
+from ortops.converter.tuning.broadcasts import expand_constants
 from ortops.converter.tuning.channels_last import go_channels_last
 from ortops.converter.tuning.concats import split_concats
 from ortops.converter.tuning.deconvolution import split_deconvolutions
@@ -14,6 +15,7 @@ from ortops.converter.tuning.padding import pad_channels
 from ortops.converter.tuning.pools import cascade_pools
 from ortops.converter.tuning.powers import expand_powers
 from ortops.converter.tuning.prelu import expand_prelu
+from ortops.converter.tuning.selection import pick_rows_first
 from ortops.converter.tuning.softmax import expand_softmax
 from ortops.converter.tuning.subsampling import subsample_early
 
@@ -31,6 +33,8 @@ REWRITES = (
     go_channels_last,
     split_concats,
     stay_blocked,
+    pick_rows_first,
+    expand_constants,
 )
 
 

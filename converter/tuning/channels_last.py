@@ -17,7 +17,7 @@ from ortops.converter.tuning.forms import Twins, form_of
 from ortops.converter.tuning.layers import ACTIVATIONS, ARITHMETIC, is_map
 from ortops.converter.tuning.regions import best_region
 
-_POINTWISE = {*ACTIVATIONS, *ARITHMETIC, "BatchNormalization"}
+_FOLLOWERS = {*ACTIVATIONS, *ARITHMETIC, "BatchNormalization", "Concat"}
 
 
 def go_channels_last(model: ir.Model) -> None:
@@ -52,10 +52,10 @@ def _borders(graph: ir.Graph, sizes: costs.Sizes) -> Iterator[tuple[list[ir.Node
             producer = None
         readers = [*value.consumers(), *[None] * value.is_graph_output()]
         price = sizes.values(value) * costs.CROSSING + costs.NODE
-        # Only a convolution or a pool takes a map back into the blocked layout in one pass.
-        if producer and all(reader and reader.op_type in _POINTWISE for reader in readers):
-            price *= 2
         yield [producer, *readers], price
+        # Only a convolution or a pool takes a map back into the blocked layout in one pass.
+        if producer and (followers := [r for r in readers if r and r.op_type in _FOLLOWERS]):
+            yield [producer, *followers], price
 
 
 def _before_choices(graph: ir.Graph) -> set[ir.Node]:

@@ -8,8 +8,9 @@ from passes.rewrites import check, conv, leaves_alone, nodes, operators, pool, w
 from ortops.converter import tuning
 from ortops.converter.blocks.convolution import channel_affine
 from ortops.converter.blocks.resampling import repeat_pixels
+from ortops.converter.blocks.suppression import best, corners, take
 from ortops.converter.graph import op
-from ortops.converter.graph.shapes import concat, transpose
+from ortops.converter.graph.shapes import concat, reduce, reshape, split, transpose
 
 
 @pytest.mark.parametrize("side", [13, 14])
@@ -166,3 +167,24 @@ def test_gates_are_stretched_over_their_map(block):
 
     (product,) = nodes(check(tuning.stay_blocked, net, (2, 16, 5, 7)), "Mul")
     assert product.inputs[0].shape == product.inputs[1].shape
+
+
+@pytest.mark.parametrize(("classes", "fires"), [(1, True), (3, False)])
+def test_ranked_rows_are_picked_before_they_are_decoded(classes, fires):
+    def net(x):
+        shift, growth = split(x * noise(1, 1200, 4), [2, 2], 2)
+        boxes = corners(shift + noise(1, 1200, 2, seed=1), op.Exp(growth))
+        scores = op.Tile(reshape(reduce("Sum", x, [2]), [1, 1200]), [classes, 1])
+        _, indices = best(scores, 2.5)
+        return take(boxes, reshape(indices, [1, classes * indices.dims[1]]))
+
+    (growth,) = nodes(check(tuning.pick_rows_first, net, (1, 1200, 4)), "Exp")
+    assert (1200 not in growth.inputs[0].sizes) == fires
+
+
+def test_a_constant_with_short_runs_is_spelled_out():
+    def net(x):
+        return (x + noise(100, 1, 2)) / noise(2, low=1, high=2) * 3.0
+
+    assert operators(check(tuning.expand_constants, net, (1, 100, 3, 2)))["Expand"] == 2
+    assert leaves_alone(tuning.expand_constants, lambda x: x + noise(64), (1, 100, 64))
