@@ -42,12 +42,15 @@ def per_group(channels: int, groups: int) -> int:
 def convolve(
     x: Tensor, kernel: Array, bias: Array | None, window: Window, groups: int = 1
 ) -> Tensor:
-    for size, k, pad, dilation in zip(
-        x.sizes[2:], window.kernel, window.pads, window.dilations, strict=True
-    ):
-        if size is not None and size + 2 * pad < (k - 1) * dilation + 1:
+    attributes = window.attributes
+    for axis, size in enumerate(x.sizes[2:]):
+        span = (window.kernel[axis] - 1) * window.dilations[axis] + 1
+        lack = 0 if size is None else span - size - 2 * window.pads[axis]
+        if lack >= window.strides[axis]:
             raise ConversionError(f"its input {x.shape} is smaller than its kernel")
-    return op.Conv(x, kernel, *([] if bias is None else [bias]), group=groups, **window.attributes)
+        # Both frameworks round the output size towards zero, and so still give one position.
+        attributes["pads"][len(window.pads) + axis] += max(lack, 0)
+    return op.Conv(x, kernel, *([] if bias is None else [bias]), group=groups, **attributes)
 
 
 def deconvolve(

@@ -93,18 +93,17 @@ def per_axis(
 
 
 def _slide(apply: Callable[[Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
-    """Caffe treats every axis before the channel axis as batch."""
-    if axis == 1:
+    """Caffe treats every axis before the channel axis as batch, and needs none after it."""
+    if axis == 1 and x.rank > 2:
         return apply(x)
-    y = apply(reshape(x, [product(x.dims[:axis]), *x.dims[axis:]]))
-    return reshape(y, [*x.dims[:axis], *y.dims[1:]])
+    spatial = x.dims[axis + 1 :]
+    y = apply(reshape(x, [product(x.dims[:axis]), x.dims[axis], *(spatial or [1, 1])]))
+    return reshape(y, [*x.dims[:axis], *y.dims[1 : 2 + len(spatial)]])
 
 
 def _layout(x: Tensor, geometry: Geometry) -> tuple[int, Window]:
-    axis = x.axis(geometry.axis)
-    if axis == x.rank - 1:
-        raise ConversionError(f"its input {x.shape} has no axis to slide along")
-    return axis, geometry.window(x.rank - axis - 1)
+    axes = x.rank - x.axis(geometry.axis) - 1
+    return x.axis(geometry.axis), geometry.window(axes) if axes else Window.square(1)
 
 
 convolution_layer = functools.partial(

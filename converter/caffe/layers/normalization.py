@@ -87,6 +87,7 @@ def local_response(
 def mean_variance(
     x: Tensor, *, normalize_variance: bool = True, across_channels: bool = False, eps: float = 1e-9
 ) -> Tensor:
+    x = unsqueeze(x, *range(x.rank, 4))  # Caffe fills a short shape up with ones
     axes = range(1 if across_channels else 2, x.rank)
     centred = x - reduce("Mean", x, axes)
     if not normalize_variance:
