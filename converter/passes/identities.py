@@ -5,7 +5,7 @@ import onnx_ir as ir
 
 def drop_identities(model: ir.Model) -> None:
     for node in list(model.graph):
-        if node.op_type != "Identity" or (source := node.inputs[0]) is None:
+        if node.domain or node.op_type != "Identity" or (source := node.inputs[0]) is None:
             continue
         result, name = node.outputs[0], node.outputs[0].name
         if result.is_graph_output():

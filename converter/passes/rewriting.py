@@ -81,14 +81,16 @@ def prune(graph: ir.Graph) -> None:
 
 
 def rewrite(model: ir.Model, rule: Callable[[ir.Node], ir.Value | None]) -> None:
-    """Offer each node to `rule`, which may build and return a stand-in for its first output."""
+    """Offer each standard node to `rule`, which may build a stand-in for its first output."""
     graph = model.graph
     with building(graph) as builder:
-        for node in list(graph):
-            if node.graph is graph:
+        before = list(graph)
+        for node in before:
+            if node.graph is graph and not node.domain:
                 builder.scope = layer_of(node)
                 if (new := rule(node)) is not None:
                     replace(node.outputs[0], new)
                     builder.forget_dims()
-    prune(graph)
-    graph.sort()
+    if list(graph) != before:
+        prune(graph)
+        graph.sort()

@@ -70,7 +70,7 @@ def _name_maps(graph: ir.Graph) -> dict[str, _Size]:
     for node in graph:
         y = node.outputs[0]
         maps = [x.shape for x in node.inputs if x and x.shape is not None and len(x.shape) == 4]
-        if not maps or y.shape is None or len(y.shape) != 4 or y.is_graph_output():
+        if node.domain or not maps or y.shape is None or len(y.shape) != 4 or y.is_graph_output():
             continue
         dims = list(y.shape)
         for axis in (2, 3):

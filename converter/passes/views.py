@@ -20,6 +20,8 @@ def _drop(node: ir.Node) -> Tensor | None:
     while step and step.op_type in _VIEWS and (x := step.inputs[0]):
         step = x.producer()
         # The Reshape after a Python kernel stays: it is what reports the kernel's failure.
-        if x.shape == shape and not (step and step.domain):
+        if step and step.domain:
+            return None
+        if x.shape == shape:
             return op.Identity(x)
     return None

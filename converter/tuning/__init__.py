@@ -22,8 +22,6 @@ from ortops.converter.tuning.subsampling import subsample_early
 REWRITES = (
     subsample_early,
     cascade_pools,
-    expand_lrn,
-    expand_powers,
     expand_softmax,
     split_deconvolutions,
     merge_heads,
@@ -31,6 +29,8 @@ REWRITES = (
     merge_groups,
     pad_channels,
     go_channels_last,
+    expand_lrn,
+    expand_powers,
     split_concats,
     stay_blocked,
     pick_rows_first,

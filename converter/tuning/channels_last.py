@@ -17,7 +17,7 @@ from ortops.converter.tuning.forms import Twins, form_of
 from ortops.converter.tuning.layers import ACTIVATIONS, ARITHMETIC, is_map
 from ortops.converter.tuning.regions import best_region
 
-_FOLLOWERS = {*ACTIVATIONS, *ARITHMETIC, "BatchNormalization", "Concat"}
+_FOLLOWERS = {*ACTIVATIONS, *ARITHMETIC, "BatchNormalization", "Concat", "LRN"}
 
 
 def go_channels_last(model: ir.Model) -> None:

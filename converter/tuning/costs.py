@@ -8,8 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor
-from ortops.converter.passes.rewriting import constant
-from ortops.converter.tuning.layers import Sliding
+from ortops.converter.tuning.layers import Sliding, enlargement
 
 PRODUCT = 1 / 95  # one multiply and add, in a kernel that runs at the processor's peak
 FETCH = 0.04  # waiting for one weight, where a kernel computes as they arrive
@@ -59,8 +58,8 @@ class Sizes:
                 sides = [-(-n // s) for n, s in zip(sides, window.strides, strict=True)]
             elif window := Sliding.read(node, "ConvTranspose"):
                 sides = [n * s for n, s in zip(sides, window.strides, strict=True)]
-            elif node.op_type == "Resize" and (scales := constant(node.inputs[2])) is not None:
-                sides = [math.ceil(n * s) for n, s in zip(sides, scales[-2:], strict=True)]
+            elif scales := enlargement(node):
+                sides = [math.ceil(n * s) for n, s in zip(sides, scales, strict=True)]
             self._guesses.update(dict.fromkeys(node.outputs, (sides[0], sides[1])))
 
     def sides(self, value: ir.Value | None) -> tuple[int, int]:

@@ -19,16 +19,18 @@ from ortops.converter.tuning.layers import (
     Convolution,
     Sliding,
     copy,
+    enlargement,
     is_channels_last,
     is_map,
 )
+from ortops.converter.tuning.lrn import normalized
 from ortops.converter.tuning.pixels import Pixels, Positions, positions
 from ortops.converter.tuning.winograd import best_tiling
 
 _MOST_GROUPS = 4
 _MARGIN = 0.93  # a closer call might go the other way on another processor
 # ONNX Runtime leaves its blocked layout for these, and comes back after them.
-_UNBLOCKED = {"Div", "Sub", "Max", "Sqrt", "Neg", "PRelu", "Split"}
+_UNBLOCKED = {"Div", "Sub", "Max", "Sqrt", "Neg", "PRelu", "Split", "LRN"}
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Form:
 
 
 def form_of(node: ir.Node, sizes: Sizes) -> Form | None:
-    if node.op_type not in _FORMS or not any(map(is_map, node.inputs)):
+    if node.domain or node.op_type not in _FORMS or not any(map(is_map, node.inputs)):
         return None
     if node.op_type != "Transpose" and not all(map(is_map, node.outputs)):
         return None
@@ -150,6 +152,11 @@ def _affine(node: ir.Node, sizes: Sizes) -> Form | None:
     return Form(-loss, lambda twins: [twins[node.inputs[0]] * affine[0] + affine[1]])
 
 
+def _lrn(node: ir.Node, sizes: Sizes) -> Form:
+    gain = 2 * _pointwise_gain(node, sizes)  # it would reorder both on the way in and out
+    return Form(gain, lambda twins: [normalized(node, twins[node.inputs[0]], 3)])
+
+
 def _concat(node: ir.Node, _: Sizes) -> Form | None:
     if node.attributes.get_int("axis") != 1 or not all(map(is_map, node.inputs)):
         return None
@@ -192,15 +199,15 @@ def _clamp(at: Positions, size: Dim) -> Positions:
 
 
 def _resize(node: ir.Node, sizes: Sizes) -> Form | None:
-    scales, settings = constant(node.inputs[2]), sorted(map(str, attributes(node).values()))
+    scales, settings = enlargement(node), sorted(map(str, attributes(node).values()))
     if scales is None or settings != ["asymmetric", "floor", "nearest"]:
         return None
-    if (scales % 1).any() or scales[:2].tolist() != [1, 1]:
+    if any(scale % 1 for scale in scales):
         return None
 
     def build(twins: Twins) -> list[Tensor]:
         x = twins[node.inputs[0]]
-        pairs = zip(x.dims[1:3], map(int, scales[2:]), strict=True)
+        pairs = zip(x.dims[1:3], map(int, scales), strict=True)
         return [Pixels.of(x).take(*(positions(size * scale) // scale for size, scale in pairs))]
 
     return Form(-sizes.values(node.outputs[0]) * costs.PASS / 2, build)
@@ -218,6 +225,7 @@ _FORMS: dict[str, Callable[[ir.Node, Sizes], Form | None]] = {
     **dict.fromkeys((*ARITHMETIC, "PRelu"), _arithmetic),
     "Conv": _convolution,
     "BatchNormalization": _affine,
+    "LRN": _lrn,
     "Concat": _concat,
     "Split": _split,
     "MaxPool": _max_pool,

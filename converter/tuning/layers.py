@@ -33,6 +33,14 @@ def is_channels_last(node: ir.Node) -> bool:
     return tuple(order) == (0, 2, 3, 1)
 
 
+def enlargement(node: ir.Node) -> list[float] | None:
+    """Return the factors by which a Resize scales a map's height and width, and nothing else."""
+    scales = constant(node.inputs[2]) if node.op_type == "Resize" else None
+    if scales is None or len(scales) != 4 or "axes" in node.attributes or (scales[:2] != 1).any():
+        return None
+    return [float(scale) for scale in scales[2:]]
+
+
 @dataclass(frozen=True)
 class Sliding:
     """A node that slides a window over a map."""

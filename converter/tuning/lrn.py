@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.shapes import reshape
+from ortops.converter.graph.shapes import product, reshape
 from ortops.converter.passes.rewriting import attributes, rewrite
 from ortops.converter.tuning.layers import is_map
 
@@ -17,16 +17,23 @@ def expand_lrn(model: ir.Model) -> None:
 
 
 def _expand(node: ir.Node) -> Tensor | None:
-    if node.op_type != "LRN" or not is_map(x := node.inputs[0]):
-        return None
+    x = node.inputs[0] if node.op_type == "LRN" else None
+    return normalized(node, x, 1) if is_map(x) else None
+
+
+def normalized(node: ir.Node, x: Tensor, axis: int) -> Tensor:
+    """Apply an LRN node to a map whose channels lie on this axis."""
     settings = {"alpha": 1e-4, "beta": 0.75, "bias": 1.0} | attributes(node)
-    size, beta = int(settings["size"]), settings["beta"]
-    batch, channels, height, width = x.dims
+    size, dims = int(settings["size"]), x.dims
+    volume = [product(dims[1:axis]), dims[axis], product(dims[axis + 1 :])]
+    kernel = np.array([1, size, 1])
+    if axis == 3:  # the last axis is the one that is copied in runs
+        volume, kernel = [1, *volume[:2]], np.roll(kernel, 1)
     # As a volume, it is spared the blocked layout, which would pad one filter to a block.
     sums = op.Conv(
-        reshape(x * x, [batch, 1, channels, 1, height * width]),
-        np.full((1, 1, size, 1, 1), settings["alpha"] / size),
+        reshape(x * x, [dims[0], 1, *volume]),
+        np.full((1, 1, *kernel), settings["alpha"] / size),
         [settings["bias"]],
-        pads=[(size - 1) // 2, 0, 0, size // 2, 0, 0],
+        pads=[*((kernel - 1) // 2).tolist(), *(kernel // 2).tolist()],
     )
-    return x * op.Pow(reshape(sums, x.dims), -beta)
+    return x * op.Pow(reshape(sums, dims), -settings["beta"])

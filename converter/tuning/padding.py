@@ -16,9 +16,9 @@ import onnx_ir as ir
 from ortops.converter.blocks.convolution import channel_affine
 from ortops.converter.graph import Array, Tensor, building
 from ortops.converter.passes.affine import as_affine
-from ortops.converter.passes.rewriting import constant, layer_of, prune, replace
+from ortops.converter.passes.rewriting import layer_of, prune, replace
 from ortops.converter.tuning import costs
-from ortops.converter.tuning.layers import ACTIVATIONS, Convolution, copy, is_map
+from ortops.converter.tuning.layers import ACTIVATIONS, Convolution, copy, enlargement, is_map
 
 _POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
 
@@ -27,6 +27,8 @@ Masks = dict[Tensor, Array]
 
 
 def pad_channels(model: ir.Model) -> None:
+    if costs.block_size() == 1:
+        return
     graph, masks = model.graph, Masks()
     for stretch in _stretches(graph):
         if any(_is_awkward(x, reader) for x in stretch for reader in x.consumers()):
@@ -57,7 +59,7 @@ def _keeps_channels(node: ir.Node | None) -> bool:
     if conv := Convolution.of(node):
         return conv.is_depthwise
     if node.op_type == "Resize":
-        return (scales := constant(node.inputs[2])) is not None and scales[1] == 1
+        return enlargement(node) is not None
     if node.op_type == "BatchNormalization":
         return is_map(node.inputs[0]) and as_affine(node) is not None
     return node.op_type in (*ACTIVATIONS, *_POOLS) and is_map(node.inputs[0])
@@ -87,8 +89,9 @@ def _stretches(graph: ir.Graph) -> Iterator[list[Tensor]]:
 
 def _is_awkward(x: Tensor, reader: ir.Node) -> bool:
     channels, block = x.fixed(1), costs.block_size()
-    if reader.op_type == "Conv":
-        return channels % 4 > 0 or (channels < block and _is_dense(reader))
+    if conv := Convolution.of(reader):
+        # A wider kernel reads a few plain channels at full speed, and padding would multiply them.
+        return conv.is_pointwise if conv.groups == 1 and channels < block else channels % 4 > 0
     return reader.op_type in (*_POOLS, "Concat") and channels % block > 0
 
 

@@ -6,8 +6,8 @@ Cost: Pow works one value at a time on one thread, so this always pays.
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.shapes import FLOAT
 from ortops.converter.passes.rewriting import constant, private_producer, rewrite
-from ortops.converter.tuning.layers import is_map
 
 
 def expand_powers(model: ir.Model) -> None:
@@ -19,8 +19,10 @@ def _expand(node: ir.Node) -> Tensor | None:
     if power is None or power.op_type != "Pow":
         return None
     x, base, exponent = node.inputs[0], power.inputs[0], constant(power.inputs[1])
+    if not isinstance(x, Tensor) or not isinstance(base, Tensor) or base.dtype != FLOAT:
+        return None
     # A negative base has a power for a whole exponent, but no logarithm.
-    if not is_map(x) or not is_map(base) or exponent is None or exponent.ndim or not exponent % 1:
+    if exponent is None or exponent.ndim or not exponent % 1:
         return None
     if float(exponent) not in (-0.5, -0.75):
         return x * op.Exp(op.Log(base) * exponent)

@@ -60,12 +60,12 @@ def test_every_form(opset, symbolic, everywhere):
         right = op.PRelu(channel_affine(right, noise(6), noise(6)), noise(6, 1, 1))
         joined = concat([mish(left), op.Clip(conv(right, 4, 3, groups=2), 0.0, 0.5)], 1)
         falling = pool(op.LeakyRelu(conv(joined, 6, 3), alpha=-2.0), 3, 1, [1] * 4)
-        wide = repeat_pixels(falling + joined, 2, 3)
+        wide = repeat_pixels(op.LRN(falling + joined, size=3, alpha=0.5), 2, 3)
         return [y, transpose(conv(wide, 5, 1, 2), 0, 2, 3, 1), transpose(y, 0, 2, 3, 1), wide]
 
     model = check(go_channels_last, net, (2, 3, 9, 10), symbolic=symbolic, opset=opset)
     assert not plain_convolutions(model)
-    assert not operators(model).keys() & {"MaxPool", "Resize", "BatchNormalization"}
+    assert not operators(model).keys() & {"MaxPool", "Resize", "LRN", "BatchNormalization"}
 
 
 def test_costs_choose_one_stretch_around_the_wide_convolutions():
