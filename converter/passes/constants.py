@@ -53,10 +53,10 @@ def _foldable(graph: ir.Graph) -> dict[ir.Node, None]:
 
 def _unpacks(node: ir.Node) -> bool:
     """Weights that are stored in fewer bits must stay so."""
-    halved = (
-        node.op_type == "Cast" and node.inputs[0] and node.inputs[0].dtype == ir.DataType.FLOAT16
+    packed = ir.DataType.FLOAT16, ir.DataType.INT8
+    return any(value is not None and value.dtype in packed for value in node.inputs) or (
+        node.op_type == "DequantizeLinear"
     )
-    return bool(halved) or node.op_type == "DequantizeLinear"
 
 
 def _evaluate(model: ir.Model, nodes: dict[ir.Node, None], results: list[ir.Value]) -> list[Array]:

@@ -11,8 +11,6 @@ from ortops.converter.precision.float16 import to_float16
 from ortops.converter.precision.int8 import to_int8
 from ortops.converter.precision.samples import Calibration, Samples, generated
 from ortops.converter.precision.storage import pack_weights, round_to_halves
-from ortops.converter.tuning.pools import cascade_pools
-from ortops.converter.tuning.subsampling import subsample_early
 from ortops.errors import ConversionError
 
 __all__ = ["Calibration", "Precision", "check_calibration", "lower_precision", "pack_weights"]
@@ -41,9 +39,6 @@ def lower_precision(
     """Lower a float32 model's precision, and record in the metadata how far its outputs moved."""
     if precision == "float32":
         return
-    if for_cpu:  # these save work in any format, and cannot be applied to quantized layers
-        subsample_early(model)
-        cascade_pools(model)
     log.info("Running the model in float32")
     given = generated(model, metadata) if calibration is None else calibration
     samples = Samples(given, model, metadata)

@@ -32,6 +32,8 @@ _SMALLEST = 2.0**-8  # for a tensor's peak; its lesser values would lose their d
 
 def to_float16(model: ir.Model, samples: Iterable[Feeds]) -> None:
     graph, nodes = model.graph, backbone(model.graph)
+    if not nodes:
+        return
     spreads = observe(model, samples, activations(nodes))
     able = whole_layers(nodes, lambda node: _fits(node, spreads))
     chosen: dict[ir.Node, None] = {}

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from ortops.converter.graph import Array, Tensor, building
 from ortops.converter.graph.shapes import cast
 from ortops.converter.passes.rewriting import constant, layer_of, prune
-from ortops.converter.precision.backbone import is_float, is_learned
+from ortops.converter.precision.backbone import backbone, is_float, is_learned
 
 _LIMITS = np.finfo(np.float16)
 _FINEST = float(_LIMITS.smallest_subnormal)
@@ -41,7 +41,8 @@ def to_bytes(array: Array) -> Array:
 
 
 def round_to_halves(graph: ir.Graph) -> None:
-    nodes = (node for node in graph if is_learned(node) or node.op_type == "MatMul")
+    nodes = [node for node in graph.all_nodes() if is_learned(node) or node.op_type == "MatMul"]
+    nodes += [node for node in backbone(graph) if node.op_type == "Gather"]  # embeddings
     for value in {x for node in nodes for x in node.inputs if x and is_float(x)}:
         array = constant(value)
         if array is not None and array.size >= _WORTH_HALVING and survives_halving(array):

@@ -16,6 +16,7 @@ from ortops.converter.graph import Array
 from ortops.converter.precision.backbone import activations, backbone, heads
 from ortops.converter.precision.drift import Baseline
 from ortops.converter.precision.int8.choosing import bearing, paying, products
+from ortops.converter.precision.int8.preparing import prepare
 from ortops.converter.precision.int8.quantizing import quantize
 from ortops.converter.precision.int8.weights import is_quantizable, round_layers, weights_of
 from ortops.converter.precision.samples import Samples
@@ -30,6 +31,7 @@ _STORAGE_SHARE = 0.5  # of the tolerance; stored weights save no time, so they g
 
 
 def to_int8(model: ir.Model, samples: Samples, baseline: Baseline, metadata: Metadata) -> None:
+    prepare(model)
     nodes = backbone(model.graph)
     if not (layers := list(filter(is_quantizable, nodes))):
         raise ConversionError("int8 needs a convolution or an inner product; this net has none")
@@ -46,7 +48,7 @@ def to_int8(model: ir.Model, samples: Samples, baseline: Baseline, metadata: Met
 
     log.info("Choosing the layers for int8")
     # In float, the heads neither round their scores into ties nor clip the best of them.
-    last, tolerance = heads(nodes), _tolerance(baseline, metadata)
+    last, tolerance = heads(nodes), _tolerance(model, baseline, metadata)
     inner = [node for node in layers if node not in last] or layers
     work = partial(products, spreads=spreads)
     robust = bearing(paying(inner, inner, spreads), work, partial(noise, compute), tolerance)
@@ -79,11 +81,13 @@ def _calibrate(
     return spreads
 
 
-def _tolerance(baseline: Baseline, metadata: Metadata) -> float:
+def _tolerance(model: ir.Model, baseline: Baseline, metadata: Metadata) -> float:
     """Return the RMS by which the heads may move."""
     if metadata.task == "detection":
-        return min(0.08, 0.2 * baseline.signal)  # in logits: a score moves by about 0.02
-    return baseline.signal * (0.1 if metadata.task == "classification" else 0.05)
+        return min(0.08, 0.25 * baseline.signal)  # in logits: a score moves by about 0.02
+    if metadata.task == "classification" and any(n.op_type == "Softmax" for n in model.graph):
+        return min(0.2, 0.1 * baseline.signal)
+    return 0.05 * baseline.signal
 
 
 def _is_blank(x: Array) -> bool:

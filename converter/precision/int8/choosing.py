@@ -13,12 +13,13 @@ from ortops.converter.precision.trials import Spread
 log = logging.getLogger("ortops")
 
 # What int8 costs ONNX Runtime on AVX2, counted in the multiply-adds on which it saves as much.
+_PER_LAYER = 5e5
 _PER_PIXEL = 1000
 _PER_DEPTHWISE_VALUE = 60
 _PER_ACTIVATED_VALUE = 50  # only Relu and Clip are free; the others take a pass of their own
 _PER_CROSSING_VALUE = 85  # between float and int8, which also differ in layout
 _PER_WEIGHT = -10  # a quarter of the bytes to read
-_NEGLIGIBLE = 2e6  # some ten microseconds, which the smaller file is worth
+_NEGLIGIBLE = 5e6  # some 25 microseconds, which the smaller file is worth
 
 _TRIALS = 12
 
@@ -35,7 +36,8 @@ def paying(
     for run in (list(run) for ok, run in groupby(layers, allowed.__contains__) if ok):
         sums = np.cumsum([0, *(_gain(node, spreads) + _NEGLIGIBLE / len(layers) for node in run)])
         entering = np.array([_size(node.inputs[0], spreads) for node in run]) * _PER_CROSSING_VALUE
-        totals = sums[-1] - sums[:-1] - entering
+        leaving = _size(run[-1].outputs[0], spreads) * _PER_CROSSING_VALUE
+        totals = sums[-1] - sums[:-1] - entering - leaving
         stretches.append((totals.max(), run[int(totals.argmax()) :]))
     least = min(0, max((total for total, _ in stretches), default=0))
     return [node for total, stretch in stretches if total >= least for node in stretch]
@@ -51,7 +53,7 @@ def products(node: ir.Node, spreads: dict[str, Spread]) -> float:
 
 def _gain(node: ir.Node, spreads: dict[str, Spread]) -> float:
     weights, values = weights_of(node), _size(node.outputs[0], spreads)
-    cost = _PER_PIXEL * values / len(weights) + _PER_WEIGHT * weights.size
+    cost = _PER_LAYER + _PER_PIXEL * values / len(weights) + _PER_WEIGHT * weights.size
     if is_depthwise(node):
         cost += _PER_DEPTHWISE_VALUE * values
     if any(reader.op_type in ("LeakyRelu", "PRelu", "Sigmoid") for reader in node.successors()):

@@ -13,8 +13,19 @@ from ortops.converter.precision.int8.weights import is_depthwise, round_layers, 
 from ortops.converter.precision.trials import Spread
 
 # ONNX Runtime runs these on integers. Those of the first kind pass values on as they are.
-_MOVING = ("Concat", "Flatten", "MaxPool", "Relu", "Reshape", "Resize", "Split", "Transpose")
+_MOVING = (
+    "Concat",
+    "Flatten",
+    "MaxPool",
+    "Relu",
+    "Reshape",
+    "Resize",
+    "Slice",
+    "Split",
+    "Transpose",
+)
 _COMPUTING = ("Add", "AveragePool", "Clip", "GlobalAveragePool", "LeakyRelu", "Mul", "Sigmoid")
+_BOUNDLESS = 1e30
 
 
 def _region(nodes: list[ir.Node], chosen: Collection[ir.Node]) -> list[ir.Node]:
@@ -22,8 +33,10 @@ def _region(nodes: list[ir.Node], chosen: Collection[ir.Node]) -> list[ir.Node]:
     found: dict[ir.Node, None] = {}
     able = whole_layers(nodes, lambda node: node in chosen or _runs_on_integers(node))
     for node in nodes:
+        # One float input to a join must not keep a whole chain of shortcuts in float.
+        enough = any if node.op_type in ("Add", "Concat") else all
         if node in chosen or (
-            node in able and all(x.producer() in found for x in _activations(node))
+            node in able and enough(x.producer() in found for x in _activations(node))
         ):
             found[node] = None
     return list(found)
@@ -40,6 +53,8 @@ def _runs_on_integers(node: ir.Node) -> bool:
     if node.op_type == "Clip":  # a range always holds zero
         floor, ceiling = map(constant, node.inputs[1:])
         return floor is not None and ceiling is not None and bool(floor <= 0 <= ceiling)
+    if any(x.const_value is not None for x in _activations(node)):
+        return False
     return node.op_type in _MOVING + _COMPUTING and all(map(is_float, node.outputs))
 
 
@@ -93,20 +108,21 @@ def _rounded(node: ir.Node) -> Array:
     return np.asarray(np.rint(weights / steps) * steps)
 
 
+def _range(value: ir.Value, spread: Spread, headroom: float) -> tuple[float, float]:
+    low, high = spread.low * headroom, spread.high * headroom
+    if (maker := value.producer()) and maker.op_type == "Clip":  # the range will do its work
+        floor, ceiling = (float(np.asarray(constant(bound))) for bound in maker.inputs[1:])
+        return max(low, floor), min(high, ceiling)
+    if value.uses() and all(reader.op_type == "LeakyRelu" for reader in value.consumers()):
+        return spread.low, high  # what is clipped below would have been scaled down anyway
+    return low, high
+
+
 def _ranges(
     nodes: list[ir.Node], spreads: dict[str, Spread], headroom: float
 ) -> dict[str, tuple[float, float]]:
-    ranges, inside = {}, set(nodes)
-    for node in nodes:
-        for value in (*_activations(node), *node.outputs):
-            spread = spreads[str(value.name)]
-            low, high = spread.low * headroom, spread.high * headroom
-            if (
-                maker := value.producer()
-            ) and maker.op_type == "Clip":  # the range will do its work
-                floor, ceiling = (float(np.asarray(constant(bound))) for bound in maker.inputs[1:])
-                low, high = max(low, floor), min(high, ceiling)
-            ranges[str(value.name)] = low, high
+    values, inside = (v for n in nodes for v in (*_activations(n), *n.outputs)), set(nodes)
+    ranges = {str(v.name): _range(v, spreads[str(v.name)], headroom) for v in values}
     # A value that is only moved is rounded once, if its maker already uses the final scale.
     for node in reversed(nodes):
         for value in _activations(node) if node.op_type == "Concat" else ():
@@ -140,6 +156,11 @@ def _graft(graph: ir.Graph, part: ir.Graph, old: list[ir.Node], leaving: list[ir
     twins = {value: known[value.name] for value in part.inputs}
     part.sort()
     with building(graph) as builder:
+        for value, twin in twins.items():
+            # Or ONNX Runtime would quantize ahead of the pool, and run it in a slow layout.
+            if (maker := twin.producer()) and maker.op_type == "MaxPool":
+                builder.scope = layer_of(maker)
+                twins[value] = op.Clip(twin, -_BOUNDLESS, _BOUNDLESS)
         for node in part:
             near = (n.name for n in (node, *node.predecessors(), *node.successors()))
             builder.scope = next((layers[name] for name in near if name in layers), builder.scope)

@@ -13,7 +13,14 @@ from ortops.converter.precision.trials import Spread
 
 def is_quantizable(node: ir.Node) -> bool:
     plain = node.op_type == "Conv" or (node.op_type == "Gemm" and attributes(node) == {"transB": 1})
-    return plain and is_learned(node) and all(constant(x) is not None for x in node.inputs[1:])
+    fixed = is_learned(node) and all(constant(x) is not None for x in node.inputs[1:])
+    return plain and fixed and not _reads_squares(node)
+
+
+def _reads_squares(node: ir.Node) -> bool:
+    """Tell whether a convolution is the sum within a normalization."""
+    own = [source for source in node.predecessors() if layer_of(source) == layer_of(node)]
+    return any(source.op_type == "Mul" or _reads_squares(source) for source in own)
 
 
 def weights_of(node: ir.Node) -> Array:

@@ -1,0 +1,216 @@
+import logging
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from nets import (
+    SSD,
+    YOLO,
+    caffemodel,
+    cfg,
+    close,
+    command,
+    darknet_weights,
+    layer,
+    noise,
+    prototxt,
+    run,
+)
+from PIL import Image
+from precision.lowered import (
+    DETECTORS,
+    OTHERS,
+    PIXELS,
+    SHAPE,
+    WIDTH,
+    arrays,
+    assert_same_detections,
+    error,
+    recorded,
+    stack,
+)
+
+import ortops
+from ortops.inspection import inspect_legacy
+
+
+def int8(calibration, *files, **options):
+    return ortops.convert(*files, precision="int8", calibration=calibration, **options)
+
+
+def quantized_layers(model):
+    unpacked = {n.output[0] for n in model.graph.node if n.op_type == "DequantizeLinear"}
+    nodes = (n for n in model.graph.node if n.op_type == "Conv" and n.input[1] in unpacked)
+    return [node.name.partition("/")[0] for node in nodes]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "pictures").mkdir()
+    for name, pixels in zip(("a.png", "b.PNG", "c.bmp"), OTHERS, strict=True):
+        Image.fromarray(pixels).save(folder / name)
+    for name in ("a.txt", "._a.png"):
+        (folder / name).write_text("not a picture")
+    return folder
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"tune": "cpu"},
+        {"target": "standard", "opset": 13},
+        {"input_shapes": ["N", 3, "H", "W"]},
+    ],
+    ids=str,
+)
+def test_detections_stay_on_an_unseen_picture(name, options):
+    options = {"nms": True, "preprocess": True, **options}
+    full = ortops.convert(*DETECTORS[name], **options)
+    small = int8(OTHERS, *DETECTORS[name], **options)
+    assert quantized_layers(small)
+    assert small.ByteSize() < 0.5 * full.ByteSize()
+    assert (small.graph.input, small.graph.output) == (full.graph.input, full.graph.output)
+    assert_same_detections(run(small, PIXELS[None])[0], run(full, PIXELS[None])[0])
+
+
+def test_a_folder_paths_and_pixels_give_the_same_bytes(folder, tmp_path):
+    flags = "--nms", "--precision", "int8", "--calibration", folder
+    said = command("convert", *YOLO, "-o", tmp_path / "a.onnx", *flags).stdout
+    model = onnx.load(tmp_path / "a.onnx")
+    paths = [str(folder / "a.png"), folder / "b.PNG", (folder / "c.bmp").read_bytes()]
+    for calibration in (paths, iter(OTHERS)):
+        assert int8(calibration, *YOLO, nms=True).SerializeToString() == model.SerializeToString()
+    figures = recorded(model, "drift")["detections"]
+    assert figures["kept"] == figures["detections"] > 6
+    assert f"kept {figures['kept']} of {figures['kept']}" in said
+
+
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_pictures_are_prepared_as_the_metadata_says(folder, in_graph):
+    def ranges(picture, in_graph):
+        settings = {"mean": [90, 10, 0], "scale": 0.9, "picture": picture, "in_graph": in_graph}
+        graph = int8(folder, *SSD, preprocess=settings).graph
+        scales = {node.input[1] for node in graph.node if node.op_type == "QuantizeLinear"}
+        return sorted(onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name in scales)
+
+    want = ranges("rgb", True)
+    assert want
+    np.testing.assert_allclose(ranges("bgr", in_graph), want, rtol=1e-4)
+
+
+def test_a_caffe_net_without_preprocessing_gets_a_warning():
+    with pytest.warns(ortops.ConversionWarning, match="pixels from 0 to 255"):
+        int8(OTHERS, *SSD)
+
+
+def test_the_drift_is_what_a_user_would_measure(caplog):
+    net, [x] = stack(1, 1, 1, between="ReLU"), arrays(1)
+    with caplog.at_level(logging.INFO, "ortops"):
+        model = int8([x], **net)
+    assert recorded(model, "drift")["conv2"]["error"] == pytest.approx(error(net, model, x), 0.06)
+    assert "'conv2' moved by" in caplog.text
+
+
+def test_the_runtime_stays_in_integers_between_convolutions(tmp_path):
+    block = "[convolutional] filters=64 size=3 pad=1 activation={}".format
+    definition = cfg(
+        block("leaky"),
+        block("relu"),
+        "[shortcut] from=-2 activation=linear [maxpool] size=2 stride=2",
+        block("leaky"),
+        "[route] layers=-1,-2 [upsample] stride=2",
+        block("leaky"),
+        block("linear"),
+        shape=(64, 16, 16),
+    )
+    values = noise(inspect_legacy(definition).parameters) / 20
+    samples = noise(64, 64, 16, 16)
+    model = int8(samples, definition, darknet_weights(values))
+    options = ort.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "a.onnx"), 3
+    ort.InferenceSession(model.SerializeToString(), options)
+    kinds = [node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node]
+    counts = [kinds.count(k) for k in ("QuantizeLinear", "QLinearConv", "DequantizeLinear")]
+    assert counts == [1, 4, 1]
+
+
+def test_products_cannot_saturate_without_vnni():
+    net = stack(1, 1)
+    net["blobs"]["conv0"][0] = np.full((WIDTH, WIDTH, 3, 3), 0.1)
+    samples = arrays(128, low=0)
+    model = int8(samples, **net)
+    assert quantized_layers(model) == ["conv0"]
+    weights = [t for t in model.graph.initializer if t.data_type == t.INT8 and len(t.dims) == 4]
+    peaks = {int(np.abs(onnx.numpy_helper.to_array(tensor)).max()) for tensor in weights}
+    assert 64 in peaks
+    assert error(net, model, samples[0]) < 0.01
+
+
+def test_a_sensitive_layer_stays_in_float():
+    net = stack(1, 1, 1, 1, 1, 1)
+    net["blobs"]["conv2"][0][0] *= 1000  # one loud channel, which the next layer hardly reads
+    net["blobs"]["conv3"][0][:, 0] /= 1000
+    model = int8(arrays(), **net)
+    assert quantized_layers(model)
+    assert not {"conv2", "conv3", "conv5"} & set(quantized_layers(model))
+    assert error(net, model, noise(*SHAPE)) < 0.06
+
+
+def test_a_net_that_bears_no_int8_is_refused_and_nothing_is_written(tmp_path):
+    net = stack(1)
+    net["blobs"]["conv0"][0][:, 0] *= 1e4  # huge weights on a channel that is always faint
+    x = noise(*SHAPE)
+    x[:, 0] /= 1e4
+    (tmp_path / "a.prototxt").write_bytes(net["definition"])
+    (tmp_path / "a.caffemodel").write_bytes(caffemodel(net["blobs"]))
+    np.save(tmp_path / "x.npy", x)
+    files = tmp_path / "a.prototxt", tmp_path / "a.caffemodel", "-o", tmp_path / "a.onnx"
+    flags = "--precision", "int8", "--calibration", tmp_path
+    assert "collapse" in command("convert", *files, *flags, status=1).stderr
+    assert not (tmp_path / "a.onnx").exists()
+
+
+def test_several_inputs_take_mappings():
+    definition = prototxt(
+        'input: "other" input_shape { dim: [2, 64] }',
+        layer("Eltwise", "sum", "data other"),
+        layer("InnerProduct", "out", "sum", extra="inner_product_param { num_output: 32 }"),
+        shape=(2, 64),
+    )
+    net = {"definition": definition, "blobs": {"out": [noise(32, 64), noise(32)]}}
+    samples = [{"data": noise(2, 64, seed=n), "other": noise(64, seed=n + 50)} for n in range(16)]
+    inputs = noise(2, 64, seed=98), noise(2, 64, seed=99)
+    close(run(int8(samples, **net), *inputs)[0], run(ortops.convert(**net), *inputs)[0], 0.25)
+    with pytest.raises(ortops.ConversionError, match="must map 'data', 'other'"):
+        int8([noise(2, 64)], **net)
+
+
+@pytest.mark.parametrize(
+    ("calibration", "message"),
+    [
+        (None, "needs calibration"),
+        ([], "is empty"),
+        (7, "not int"),
+        ("missing.png", "missing.png: cannot read"),
+        (b"text", "not a picture"),
+        ([np.full((40, 40, 3), (9, 99, 200), np.uint8)], "blank"),
+        ([noise(1, 3, 64, 64)], r"is float32 \[1, 3, 64, 64\], but the input 'data' takes"),
+        ([np.full((3, 128, 128), np.nan)], "NaN"),
+        ([{"input": noise(1, 3, 128, 128)}], "no array for the input 'data'"),
+    ],
+)
+def test_bad_calibration_is_refused(calibration, message):
+    with pytest.raises(ortops.ConversionError, match=message):
+        int8(calibration, *YOLO)
+
+
+def test_other_refusals(tmp_path):
+    with pytest.raises(ortops.ConversionError, match="holds no pictures"):
+        int8(tmp_path, *YOLO)
+    with pytest.raises(ortops.ConversionError, match="goes with the precision int8"):
+        ortops.convert(*YOLO, calibration=OTHERS)
+    with pytest.raises(ortops.ConversionError, match="needs a convolution"):
+        int8([noise(1, 3, 8, 8)], prototxt(layer("ReLU", "out")))
