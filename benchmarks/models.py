@@ -43,7 +43,7 @@ NAMED = [
     "caffe/zoo-squeezenet-1.1@227",
 ]
 PEERS = ("opencv", "openvino")
-ROUNDS = 5
+ROUNDS = 11
 
 Run = Callable[[], list[Array]]
 
@@ -151,7 +151,7 @@ def agrees(cases: Any, subject: Subject, column: str, got: list[Array], want: li
 
 
 def milliseconds(runs: dict[str, Run], seconds: float) -> dict[str, float]:
-    """Take turns, so that all see the same machine, and keep each one's best median of a turn."""
+    """Take turns, so that all see the same machine, and keep the median of each one's turns."""
     medians: dict[str, list[float]] = {column: [] for column in runs}
     for _ in range(ROUNDS):
         for column, run in runs.items():
@@ -161,7 +161,7 @@ def milliseconds(runs: dict[str, Run], seconds: float) -> dict[str, float]:
                 run()
                 times.append(time.perf_counter() - start)
             medians[column].append(statistics.median(times))
-    return {column: min(values) * 1e3 for column, values in medians.items()}
+    return {column: statistics.median(values) * 1e3 for column, values in medians.items()}
 
 
 def measure(
