@@ -90,6 +90,13 @@ def symbolic(subject: Subject, **options: Any) -> Run:
     return in_session(subject, input_shapes={name: ["N", x.shape[1], "H", "W"]}, **options)
 
 
+def int8(subject: Subject, **options: Any) -> Run:
+    """Calibrate on sixteen shifted copies of the input."""
+    [x] = subject.feeds.values()
+    samples = [np.roll(x, (7 * n, 11 * n), (2, 3)) for n in range(1, 17)]
+    return in_session(subject, precision="int8", calibration=samples, **options)
+
+
 def opencv(subject: Subject) -> Run:
     import cv2
 
@@ -128,7 +135,10 @@ COLUMNS: dict[str, Callable[[Subject], Run]] = {
     "registered": partial(in_session, session_type=ortops.InferenceSession),
     "symbolic": symbolic,
     "tuned": partial(in_session, tune="cpu"),
+    "int8": int8,
+    "int8-tuned": partial(int8, tune="cpu"),
 }
+INEXACT = ("int8", "int8-tuned")  # their conversion compares the results, and refuses bad ones
 
 
 def agrees(cases: Any, subject: Subject, column: str, got: list[Array], want: list[Array]) -> bool:
@@ -177,7 +187,7 @@ def measure(
             print(f"{subject.case.name} ({column}): {reason}", file=sys.stderr)
             continue
         runs[column] = run
-        if not agrees(cases, subject, column, got, want):
+        if column not in INEXACT and not agrees(cases, subject, column, got, want):
             differing.add(column)
     return milliseconds(runs, seconds), differing
 
@@ -199,7 +209,8 @@ def main() -> int:
     )
     parser.add_argument("corpus", type=Path)
     parser.add_argument("patterns", nargs="*", default=NAMED)
-    parser.add_argument("--columns", default=",".join(COLUMNS), help="default: %(default)s")
+    exact = ",".join(column for column in COLUMNS if column not in INEXACT)
+    parser.add_argument("--columns", default=exact, help=f"any of {', '.join(COLUMNS)}")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1.5, help="for each figure")
     arguments = parser.parse_intermixed_args()

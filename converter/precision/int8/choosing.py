@@ -1,12 +1,13 @@
 """Choose the layers that run in int8: those where it pays, and that bear it."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from itertools import groupby
 
 import numpy as np
 import onnx_ir as ir
 
+from ortops.converter.graph import Array
 from ortops.converter.precision.int8.weights import is_depthwise, weights_of
 from ortops.converter.precision.trials import Spread
 
@@ -19,28 +20,32 @@ _PER_DEPTHWISE_VALUE = 60
 _PER_ACTIVATED_VALUE = 50  # only Relu and Clip are free; the others take a pass of their own
 _PER_CROSSING_VALUE = 85  # between float and int8, which also differ in layout
 _PER_WEIGHT = -10  # a quarter of the bytes to read
-_NEGLIGIBLE = 5e6  # some 25 microseconds, which the smaller file is worth
+_STRETCH = 3e6  # the nodes at its two ends
+_MARGIN = 0.03  # of the net's work; a closer call might go the other way on another processor
 
 _TRIALS = 12
 
 
 def paying(
-    layers: list[ir.Node], allowed: Collection[ir.Node], spreads: dict[str, Spread]
+    layers: list[ir.Node], allowed: list[ir.Node], spreads: dict[str, Spread]
 ) -> list[ir.Node]:
     """Take from each run of allowed layers the stretch that gains most, if it gains.
 
     Layers with little arithmetic for their maps, as the first ones are, run faster in float.
-    If nothing gains, take the stretch that loses least.
+    If no stretch gains, take the one layer that loses least.
     """
-    stretches = []
+    least, chosen = _MARGIN * sum(products(node, spreads) for node in layers) + _STRETCH, []
     for run in (list(run) for ok, run in groupby(layers, allowed.__contains__) if ok):
-        sums = np.cumsum([0, *(_gain(node, spreads) + _NEGLIGIBLE / len(layers) for node in run)])
-        entering = np.array([_size(node.inputs[0], spreads) for node in run]) * _PER_CROSSING_VALUE
-        leaving = _size(run[-1].outputs[0], spreads) * _PER_CROSSING_VALUE
-        totals = sums[-1] - sums[:-1] - entering - leaving
-        stretches.append((totals.max(), run[int(totals.argmax()) :]))
-    least = min(0, max((total for total, _ in stretches), default=0))
-    return [node for total, stretch in stretches if total >= least for node in stretch]
+        gains = _gains_from(run, spreads)
+        chosen += run[int(gains.argmax()) :] if gains.max() > least else []
+    return chosen or sorted(allowed, key=lambda node: _gains_from([node], spreads)[0])[-1:]
+
+
+def _gains_from(run: list[ir.Node], spreads: dict[str, Spread]) -> Array:
+    """Return what int8 gains from each layer of a run to its end."""
+    sums = np.cumsum([_gain(node, spreads) for node in reversed(run)])[::-1]
+    entering = np.array([_size(node.inputs[0], spreads) for node in run])
+    return np.asarray(sums - (entering + _size(run[-1].outputs[0], spreads)) * _PER_CROSSING_VALUE)
 
 
 def _size(value: ir.Value | None, spreads: dict[str, Spread]) -> float:
