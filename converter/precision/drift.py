@@ -26,7 +26,9 @@ class Baseline:
         self.outputs = [str(value.name) for value in model.graph.outputs]
         self.heads = [str(node.outputs[0].name) for node in heads(backbone(model.graph))]
         self.results = self._run(model)
-        self.signal = _rms([_centred(r[name]) for r in self.results for name in self.heads])
+        raw = [results[name] for results in self.results for name in self.heads]
+        # Heads that hardly vary, as on generated input, are judged by their level instead.
+        self.signal = max(_rms(list(map(_centred, raw))), 0.02 * _rms(raw))
 
     def _run(self, model: ir.Model) -> list[Results]:
         return list(run(model, self.samples, list(dict.fromkeys(self.outputs + self.heads))))

@@ -19,10 +19,11 @@ from ortops.converter.precision.storage import survives_halving
 from ortops.converter.precision.trials import Feeds, Spread, observe
 
 HALF = ir.DataType.FLOAT16
+# PRelu is left out, since OpenCV 5 misreads its slopes in float16.
 _SAFE = (
     *("Conv", "ConvTranspose", "Gemm", "BatchNormalization"),
     *("Add", "Div", "Max", "Mul", "Neg", "Sub", "Sum"),
-    *("Clip", "Elu", "HardSigmoid", "LeakyRelu", "PRelu", "Relu", "Sigmoid", "Tanh"),
+    *("Clip", "Elu", "HardSigmoid", "LeakyRelu", "Relu", "Sigmoid", "Tanh"),
     *("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool", "Resize"),
     *("Concat", "DepthToSpace", "Flatten", "Pad", "Reshape", "Slice", "Split", "Transpose"),
 )

@@ -98,6 +98,12 @@ def test_indices_are_not_rounded():
     assert model.ByteSize() < 0.55 * ortops.convert(**net).ByteSize()
 
 
+def test_scores_that_are_all_alike_are_no_collapse():
+    definition = prototxt(layer("InnerProduct", "out", extra="inner_product_param{num_output: 4}"))
+    net = {"definition": definition, "blobs": {"out": [np.full((4, 192), 0.01), np.zeros(4)]}}
+    assert error(net, ortops.convert(**net, precision="float16"), noise(1, 3, 8, 8, low=0)) < 2e-3
+
+
 def test_a_net_without_weights_is_left_as_it_is():
     definition = prototxt(layer("Exp", "out"))
     assert ortops.convert(definition, precision="float16").graph == ortops.convert(definition).graph

@@ -124,6 +124,18 @@ def test_a_recurrent_layer(elsewhere):
     agree(elsewhere, model, [noise(5, 2, 3), np.ones((5, 2), np.float32)])
 
 
+def test_prelu_in_float16(elsewhere):
+    settings = "convolution_param { num_output: 3 kernel_size: 1 bias_term: false }"
+    definition = prototxt(
+        layer("Convolution", "a", extra=settings),
+        layer("PReLU", "b", "a"),
+        layer("Convolution", "c", "b", extra=settings),
+    )
+    blobs = {"a": [noise(3, 3, 1, 1)], "b": [noise(3)], "c": [noise(3, 3, 1, 1, seed=1)]}
+    x, model = noise(1, 3, 8, 8), ortops.convert(definition, blobs=blobs, precision="float16")
+    close(elsewhere(model, [x])[0][0], run(ortops.convert(definition, blobs=blobs), x)[0], 5e-3)
+
+
 def test_bnll_far_from_zero(elsewhere):
     model = ortops.convert(prototxt(layer("BNLL", "out")), target="standard")
     agree(elsewhere, model, [noise(1, 3, 8, 8) * 200])
