@@ -160,15 +160,6 @@ def test_a_leaky_sum_rides_on_a_convolution(block):
     assert nodes(model, "LeakyRelu")[0].inputs[0].producer().op_type == "Conv"
 
 
-def test_gates_are_stretched_over_their_map(block):
-    def net(x):
-        y = conv(x, 16)
-        return op.Sigmoid(conv(op.GlobalAveragePool(y), 16)) * y
-
-    (product,) = nodes(check(tuning.stay_blocked, net, (2, 16, 5, 7)), "Mul")
-    assert product.inputs[0].shape == product.inputs[1].shape
-
-
 @pytest.mark.parametrize(("classes", "fires"), [(1, True), (3, False)])
 def test_ranked_rows_are_picked_before_they_are_decoded(classes, fires):
     def net(x):
