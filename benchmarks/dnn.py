@@ -68,7 +68,8 @@ def steady(runs: dict[str, Callable[[Array], object]], blobs: list[Array]) -> di
     for _ in range(ROUNDS):
         for name, run in runs.items():
             time.sleep(0.05)  # the last runtime's threads spin for a while
-            times, stop = [], time.perf_counter() + 0.25
+            times: list[float] = []
+            stop = time.perf_counter() + 0.25
             while len(times) < 3 or time.perf_counter() < stop:
                 times.append(sum(timed(partial(run, blob)) for blob in blobs))
             best[name] = min(best[name], statistics.median(times))

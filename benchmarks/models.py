@@ -59,7 +59,7 @@ class Subject:
 
     @cached_property
     def feeds(self) -> dict[str, Array]:
-        feeds = self.case.inputs()
+        feeds: dict[str, Array] = self.case.inputs()
         if len(feeds) > 1:  # their sizes depend on each other
             return feeds
         [(name, x)] = feeds.items()
@@ -113,6 +113,7 @@ def opencv(subject: Subject) -> Run:
 
 
 def openvino(subject: Subject) -> Run:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it sends usage data
     import openvino as ov
 
     core = ov.Core()

@@ -1,5 +1,6 @@
 """The standard-ONNX bodies, which need no extensions."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,7 @@ def test_an_older_opset_is_refused():
 
 
 def test_inlined_bodies_run_in_openvino():
+    sys.modules["openvino_telemetry"] = None  # or importing OpenVINO may send usage data
     openvino = pytest.importorskip("openvino")
     core = openvino.Core()
     for model, feed, expected in cases():
