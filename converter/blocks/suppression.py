@@ -5,6 +5,7 @@ empty, and nothing depends on the order in which a runtime's NonMaxSuppression l
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None =
     low, high = split(boxes, [2, 2], 2)
     high = op.Max(high, low)  # an inverted box overlaps nothing; ONNX would swap its corners
     if overlap.eta < 1 or overlap.distance_power is not None:
-        return _suppress_in_turn(low, high, valid, overlap)
+        return _suppress_in_turn(concat([low, high], 2), valid, overlap)
     count = valid.dims[1]
     place = cast(arange(count))
     # Boxes without area stay out, since OpenCV 5 takes any two of them for the same.
@@ -89,15 +90,15 @@ def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None =
     return (marked(valid, group * count + candidate) | ~solid) & valid
 
 
-def _suppress_in_turn(low: Tensor, high: Tensor, valid: Tensor, overlap: Overlap) -> Tensor:
+def _suppress_in_turn(boxes: Tensor, valid: Tensor, overlap: Overlap) -> Tensor:
     """Each round keeps every group's best box that is left, and drops what it overlaps."""
     groups, count = valid.dims
-    place = arange(count)
+    place, others = arange(count), _Planes.of(boxes)
 
     def step(_: Tensor, left: Tensor, kept: Tensor, worst: Tensor, bar: Tensor) -> list[Tensor]:
         first = op.ArgMax(cast(left), axis=1)
         chosen = op.Equal(place, first) & left
-        shared = _overlaps(take(low, first), take(high, first), low, high, overlap.distance_power)
+        shared = _overlaps(_Planes.of(take(boxes, first)), others, overlap.distance_power)
         worst = op.Max(worst, shared)
         bar = op.Where(bar > 0.5, bar * overlap.eta, bar)
         return [left & ~chosen & ~(worst > bar), kept | chosen, worst, bar]
@@ -110,19 +111,34 @@ def _suppress_in_turn(low: Tensor, high: Tensor, valid: Tensor, overlap: Overlap
     return loop(count, state, step, any_left)[1]
 
 
-def _overlaps(
-    own_low: Tensor, own_high: Tensor, low: Tensor, high: Tensor, distance_power: float | None
-) -> Tensor:
-    def area(size: Tensor) -> Tensor:
-        return reduce("Prod", size, [2], keep=False)
+class _Planes(NamedTuple):
+    """Boxes as [groups, candidates] tables; runtimes are slow on a last axis of two."""
 
-    def squared_length(vector: Tensor) -> Tensor:
-        return reduce("Sum", vector * vector, [2], keep=False)
+    low: list[Tensor]
+    high: list[Tensor]
+    middle: list[Tensor]
+    area: Tensor
 
-    shared = area(op.Relu(op.Min(own_high, high) - op.Max(own_low, low)))
-    iou = shared / op.Max(area(own_high - own_low) + area(high - low) - shared, _TINY)
+    @classmethod
+    def of(cls, boxes: Tensor) -> "_Planes":
+        left, top, right, bottom = (op.Gather(boxes, index, axis=2) for index in range(4))
+        middle = [(left + right) * 0.5, (top + bottom) * 0.5]
+        return cls([left, top], [right, bottom], middle, (right - left) * (bottom - top))
+
+
+def _overlaps(one: _Planes, others: _Planes, distance_power: float | None) -> Tensor:
+    axes = (0, 1)
+    width, height = (
+        op.Relu(op.Min(others.high[a], one.high[a]) - op.Max(others.low[a], one.low[a]))
+        for a in axes
+    )
+    shared = width * height
+    iou = shared / (others.area + (one.area + _TINY) - shared)
     if distance_power is None:
         return iou
-    distance = squared_length((own_low + own_high - low - high) * 0.5)
-    diagonal = squared_length(op.Max(own_high, high) - op.Min(own_low, low))
-    return iou - op.Pow(distance / op.Max(diagonal, _TINY), float(distance_power))
+    dx, dy = (others.middle[a] - one.middle[a] for a in axes)
+    wide, tall = (
+        op.Max(others.high[a], one.high[a]) - op.Min(others.low[a], one.low[a]) for a in axes
+    )
+    ratio = (dx * dx + dy * dy) / (wide * wide + tall * tall + _TINY)
+    return iou - op.Exp(op.Log(ratio + _TINY) * distance_power)  # several times faster than Pow
