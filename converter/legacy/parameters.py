@@ -49,18 +49,17 @@ class Keyword(NamedTuple):
 def keywords(function: Callable[..., Any]) -> dict[str, Keyword]:
     """Return the fields that a lowering function or a message class declares."""
     return {
-        name: Keyword(
-            # A plugin's `size=3` needs no annotation.
-            parameter.annotation
-            if parameter.annotation is not parameter.empty
-            else Any
-            if parameter.default in (None, parameter.empty)
-            else type(parameter.default),
-            parameter.default is parameter.empty,
-        )
+        name: Keyword(_kind(parameter), parameter.default is parameter.empty)
         for name, parameter in inspect.signature(function, eval_str=True).parameters.items()
         if parameter.kind is parameter.KEYWORD_ONLY or inspect.isclass(function)
     }
+
+
+def _kind(parameter: inspect.Parameter) -> Any:
+    """A plugin's `size=3` needs no annotation."""
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    return Any if parameter.default in (None, parameter.empty) else type(parameter.default)
 
 
 class Binder(ABC):

@@ -63,9 +63,6 @@ class Registry(Mapping[str, Rule]):
     def __getitem__(self, layer_type: str) -> Rule:
         return self._rules[layer_type.lower()]
 
-    def __delitem__(self, layer_type: str) -> None:
-        del self._rules[layer_type.lower()]
-
     def __iter__(self) -> Iterator[str]:
         for key, rule in self._rules.items():
             yield next(name for name in rule.types if name.lower() == key)
