@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ortops.converter import pipeline
 from ortops.converter.deploy.metadata import Metadata
+from ortops.converter.graph.inference import named_sizes
 from ortops.converter.legacy.files import Source
 from ortops.converter.legacy.inputs import InputShapes
 from ortops.converter.legacy.lowering import Lowering
@@ -109,13 +110,11 @@ def inspect_converted(proto: onnx.ModelProto) -> Overview:
         {str(value.name): _sizes(value) for value in values if not value.is_initializer()}
         for values in (model.graph.inputs, model.graph.outputs)
     )
-    return Overview("onnx", inputs, outputs, rows, metadata=Metadata.read(model.metadata_props))
+    return Overview("onnx", inputs, outputs, rows, metadata=Metadata.of(proto))
 
 
 def _sizes(value: ir.Value | None) -> Sizes:
-    if value is None or value.shape is None:
-        return None
-    return [size if isinstance(size, int) else size.value for size in value.shape]
+    return None if value is None or value.shape is None else list(named_sizes(value.shape))
 
 
 def _flops(nodes: Iterable[ir.Node]) -> int | None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-import onnxruntime as ort
 
 from ortops.converter.deploy.labels import Labels, read_labels
 from ortops.converter.deploy.metadata import Metadata
@@ -16,6 +15,7 @@ from ortops.converter.deploy.preprocess import Preprocess, add_preprocess
 from ortops.converter.graph import Array
 from ortops.kernels import Backend
 from ortops.pictures import Pixels
+from ortops.quiet import quiet_options
 from ortops.session import InferenceSession
 
 
@@ -32,7 +32,7 @@ class Predictor:
     ) -> None:
         """`folder` holds the model's external data, if it has any."""
         model = ir.from_proto(proto)
-        self.metadata = metadata = Metadata.read(model.metadata_props)
+        self.metadata = metadata = Metadata.of(proto)
         if not metadata.preprocess.get("in_graph"):
             metadata.preprocess = Preprocess.of(preprocess).over(metadata.preprocess)
             add_preprocess(model, metadata)
@@ -48,11 +48,7 @@ class Predictor:
             raise ValueError("this model holds its own suppression, whose thresholds are fixed")
         self.threshold = nms.score_threshold
         self.labels = (metadata.labels or []) if labels is None else read_labels(labels, metadata)
-        options = ort.SessionOptions()
-        options.log_severity_level = 4  # failures come as exceptions
-        options.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", os.fspath(folder)
-        )
+        options = quiet_options(folder=folder)
         self.session = InferenceSession(ir.to_proto(model), options, backend=backend)
         self.input, *others = sorted(self.session.get_inputs(), key=lambda x: "uint8" not in x.type)
         if others:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ortops.converter import limits
 from ortops.converter.caffe import caffemodel, prototxt
 from ortops.converter.caffe.messages import CaffeBinder, literal_fields
 from ortops.converter.caffe.syntax import text, upgrade
@@ -93,7 +92,6 @@ def _layers(fields: Fields, file: str) -> list[tuple[Fields, int]]:
     if not entries:
         solver = " It is a solver; give the file that its 'net' names." * ("base_lr" in fields)
         raise ConversionError(f"{file}: it defines no layers.{solver}")
-    limits.check_layer_count(file, len(entries))
     layers = []
     for value, line in entries:
         if isinstance(value, str):

@@ -2,9 +2,10 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import onnx
 
 from ortops.errors import ConversionError
 
@@ -26,7 +27,8 @@ class Metadata:
     drift: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, properties: Mapping[str, str]) -> "Metadata":
+    def of(cls, model: onnx.ModelProto) -> "Metadata":
+        properties = {entry.key: entry.value for entry in model.metadata_props}
         keys = {f"ortops.{item.name}": item.name for item in dataclasses.fields(cls)}
         try:
             return cls(

@@ -14,6 +14,7 @@ from ortops.converter.blocks.resampling import bilinear
 from ortops.converter.caffe.caffemodel import read_blob
 from ortops.converter.deploy.metadata import Metadata
 from ortops.converter.graph import Array, Dim, Tensor, building, op
+from ortops.converter.graph.inference import named_sizes
 from ortops.converter.graph.shapes import (
     cast,
     concat,
@@ -101,7 +102,7 @@ def add_preprocess(model: ir.Model, metadata: Metadata) -> None:
     graph, settings = model.graph, metadata.preprocess
     data = picture_input(graph)
     assert data.shape is not None
-    batch, channels, *own = (d if isinstance(d, int) else d.value for d in data.shape)
+    batch, channels, *own = named_sizes(data.shape)
     others = [value.name for value in (*graph.inputs, *graph.outputs) if value is not data]
     picture = Tensor(
         name=INPUT if INPUT not in others else f"{INPUT}_uint8",

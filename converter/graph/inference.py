@@ -41,8 +41,13 @@ def _describe(value: ir.Value) -> _Described:
     return _Described(value.dtype, _sizes(value.shape), data)
 
 
+def named_sizes(shape: ir.Shape) -> tuple[int | str | None, ...]:
+    """Return each size as its number, or else its symbol, or else None."""
+    return tuple(size if isinstance(size, int) else size.value for size in shape)
+
+
 def _sizes(shape: ir.Shape | None) -> tuple[int | str | None, ...] | None:
-    return None if shape is None else tuple(d if isinstance(d, int) else d.value for d in shape)
+    return None if shape is None else named_sizes(shape)
 
 
 @lru_cache(4096)  # nets repeat themselves

@@ -62,6 +62,8 @@ def _unpacks(node: ir.Node) -> bool:
 def _evaluate(model: ir.Model, nodes: dict[ir.Node, None], results: list[ir.Value]) -> list[Array]:
     import onnxruntime as ort
 
+    from ortops.quiet import quiet_options
+
     tensors = {
         v.name: v.const_value for n in nodes for v in n.inputs if v and v.const_value is not None
     }
@@ -74,9 +76,8 @@ def _evaluate(model: ir.Model, nodes: dict[ir.Node, None], results: list[ir.Valu
     )
     opsets = [onnx.helper.make_opsetid("", model.opset_imports[""])]
     proto = onnx.helper.make_model(part, opset_imports=opsets, ir_version=model.ir_version)
-    options = ort.SessionOptions()
+    options = quiet_options(threads=1)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:
         session = ort.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
         return list(session.run(None, {}))

@@ -20,8 +20,7 @@ def run(
     model: ir.Model, samples: Iterable[Feeds], names: Sequence[str] | None = None
 ) -> Iterator[Results]:
     """Yield the values of these names, or else the outputs, for each sample."""
-    import onnxruntime as ort
-
+    from ortops.quiet import quiet_options
     from ortops.session import InferenceSession
 
     attach_bodies(model)
@@ -29,8 +28,7 @@ def run(
     names = [output.name for output in proto.graph.output] if names is None else names
     for name in sorted(set(names) - {output.name for output in proto.graph.output}):
         proto.graph.output.add(name=name)
-    options = ort.SessionOptions()
-    options.log_severity_level = 4  # failures come as exceptions
+    options = quiet_options()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         session = InferenceSession(proto, options, ["CPUExecutionProvider"], backend="numpy")

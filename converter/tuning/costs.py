@@ -26,13 +26,14 @@ def block_size() -> int:
     """Ask ONNX Runtime how many channels it keeps together here: 8 with AVX2, 16 with AVX-512."""
     import onnxruntime as ort
 
+    from ortops.quiet import quiet_options
+
     trial = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 13, "com.microsoft.nchwc": 1]>'
         "trial (float[1, 4, 1, 1] x) => (float[1, C, 1, 1] y)"
         "{y = com.microsoft.nchwc.ReorderInput(x)}"
     )
-    options = ort.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options = quiet_options(threads=1)
     try:
         session = ort.InferenceSession(trial.SerializeToString(), options, ["CPUExecutionProvider"])
         return int(session.run(None, {"x": np.zeros((1, 4, 1, 1), np.float32)})[0].shape[1])

@@ -61,17 +61,12 @@ def bench(
     **keywords: Any,
 ) -> None:
     """Time a converted file or a legacy model on noise, and list its slowest layers."""
-    import onnxruntime as ort
-
     from ortops.cli.models import is_legacy, load_converted
+    from ortops.quiet import quiet_options
 
     def open_session(profile: Path | None = None) -> Any:
-        settings = ort.SessionOptions()
-        settings.log_severity_level, settings.intra_op_num_threads = 4, threads or 0
+        settings = quiet_options(threads or 0, model.parent)
         settings.enable_profiling, settings.profile_file_prefix = bool(profile), str(profile)
-        settings.add_session_config_entry(
-            "session.model_external_initializers_file_folder_path", str(model.parent)
-        )
         return ortops.InferenceSession(proto, settings, backend=backend)
 
     with terminal.progress(), tempfile.TemporaryDirectory() as scratch:
@@ -146,7 +141,7 @@ def _noise(proto: onnx.ModelProto, names: list[str], shapes: Any) -> dict[str, A
     shapes = {names[0]: shapes} if isinstance(shapes, list) and names else shapes or {}
     if unknown := shapes.keys() - set(names):
         raise ValueError(f"the model has no input {min(unknown)!r}; it has {names}")
-    settings = Metadata.read({item.key: item.value for item in proto.metadata_props}).preprocess
+    settings = Metadata.of(proto).preprocess
     random, feeds = np.random.default_rng(0), {}
     for x in (x for x in proto.graph.input if x.name in names):
         dtype = onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type)

@@ -92,7 +92,7 @@ def _summarize(model: onnx.ModelProto, files: list[Path]) -> None:
             terminal.say(f"{role:<11}{value.name}  {dtype} {sizes}")
     custom = Counter(f"{n.domain}::{n.op_type}" for n in model.graph.node if n.domain)
     terminal.say("custom ops " + (", ".join(f"{n} x {op}" for op, n in custom.items()) or "none"))
-    metadata = Metadata.read({p.key: p.value for p in model.metadata_props})
+    metadata = Metadata.of(model)
     if int8 := metadata.options.get("int8"):
         terminal.say(f"int8       {int8['computed']} of {int8['layers']} layers compute in it")
     for name, figures in metadata.drift.items():

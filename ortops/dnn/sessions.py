@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import onnx_ir as ir
-import onnxruntime as ort
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
 from ortops.converter import targets
@@ -18,6 +17,7 @@ from ortops.dnn import opencv
 from ortops.dnn.devices import CPU, Device
 from ortops.dnn.graph import Graph
 from ortops.errors import ConversionError
+from ortops.quiet import quiet_options
 from ortops.session import InferenceSession
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -120,9 +120,7 @@ class Plan:
             targets.inline_bodies(model)
         targets.finish(model, "onnxruntime")
 
-        options = ort.SessionOptions()
-        options.log_severity_level = 4  # failures come as exceptions
-        options.intra_op_num_threads = opencv.thread_limit()
+        options = quiet_options(opencv.thread_limit())
         # A memory pattern is kept for every size ever seen.
         options.enable_mem_pattern = all(isinstance(d, int) for shape in shapes for d in shape)
         # A program has several sessions, and OpenCV's threads: idle ones must not spin.

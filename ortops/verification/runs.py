@@ -94,7 +94,7 @@ def verify_converted(
 ) -> Report:
     """Compare the outputs of a finished file, which no longer has all its layers."""
     recorded = _load(reference)
-    metadata = Metadata.read({entry.key: entry.value for entry in model.metadata_props})
+    metadata = Metadata.of(model)
     settings = Preprocess.of(preprocess or {}).over(metadata.preprocess)
     shapes: dict[str, Shape] = {
         value.name: [d.dim_value or d.dim_param for d in value.type.tensor_type.shape.dim]

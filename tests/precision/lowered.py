@@ -12,6 +12,12 @@ from ortops.pictures import read_picture
 PIXELS = read_picture(PICTURE)
 # The same shapes in other places, colours and sizes, so that PIXELS itself is unseen.
 OTHERS = [PIXELS[:, ::-1, ::-1], PIXELS[20:, 200:, [1, 2, 0]], 255 - PIXELS[:300, :440]]
+OTHER_OPTIONS = [
+    {},
+    {"tune": "cpu"},
+    {"target": "standard", "opset": 13},
+    {"input_shapes": ["N", 3, "H", "W"]},
+]
 DETECTORS = {"yolo": YOLO, "ssd": SSD}
 WIDTH = 32
 SHAPE = (1, WIDTH, 12, 12)

@@ -5,6 +5,7 @@ from nets import SSD, YOLO, close, command, layer, noise, prototxt, run
 from onnx.reference import ReferenceEvaluator
 from precision.lowered import (
     DETECTORS,
+    OTHER_OPTIONS,
     PIXELS,
     SHAPE,
     arrays,
@@ -25,16 +26,7 @@ def halved_convolutions(model):
 
 
 @pytest.mark.parametrize("name", DETECTORS)
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"tune": "cpu"},
-        {"target": "standard", "opset": 13},
-        {"input_shapes": ["N", 3, "H", "W"]},
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize("options", OTHER_OPTIONS, ids=str)
 def test_the_file_halves_and_the_detections_stay(name, options):
     options = {"nms": True, "preprocess": True, **options}
     full = ortops.convert(*DETECTORS[name], **options)

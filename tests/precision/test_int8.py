@@ -20,6 +20,7 @@ from nets import (
 from PIL import Image
 from precision.lowered import (
     DETECTORS,
+    OTHER_OPTIONS,
     OTHERS,
     PIXELS,
     SHAPE,
@@ -56,16 +57,7 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize("name", DETECTORS)
-@pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"tune": "cpu"},
-        {"target": "standard", "opset": 13},
-        {"input_shapes": ["N", 3, "H", "W"]},
-    ],
-    ids=str,
-)
+@pytest.mark.parametrize("options", OTHER_OPTIONS, ids=str)
 def test_detections_stay_on_an_unseen_picture(name, options):
     options = {"nms": True, "preprocess": True, **options}
     full = ortops.convert(*DETECTORS[name], **options)
