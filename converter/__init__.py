@@ -1,11 +1,11 @@
 """Convert Caffe and Darknet models to ONNX, and teach the converter new layers."""
 
-from ortops.converter.deploy.nms import Nms
-from ortops.converter.deploy.preprocess import Preprocess
+from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.numpy_layers import numpy_layer
+from ortops.converter.frontends.common.registry import caffe_layer, darknet_layer
 from ortops.converter.graph import Tensor, op, shapes
-from ortops.converter.legacy.lowering import Layer
-from ortops.converter.legacy.numpy_layers import numpy_layer
-from ortops.converter.legacy.registry import caffe_layer, darknet_layer
+from ortops.converter.passes.deploy.nms import Nms
+from ortops.converter.passes.deploy.preprocess import Preprocess
 from ortops.converter.pipeline import convert
 
 __all__ = [

@@ -10,27 +10,28 @@ from typing import Any, Literal, TypeAlias
 import onnx
 import onnx_ir as ir
 
-from ortops.converter import caffe, darknet, targets
-from ortops.converter.deploy.describe import describe
-from ortops.converter.deploy.labels import Labels, read_labels
-from ortops.converter.deploy.metadata import Metadata
-from ortops.converter.deploy.nms import Nms, add_nms
-from ortops.converter.deploy.preprocess import Preprocess, add_preprocess
-from ortops.converter.legacy.files import File, Source, open_pair
-from ortops.converter.legacy.inputs import InputShapes
-from ortops.converter.legacy.lowering import DEFAULT_OPSET, Lowering
-from ortops.converter.legacy.net import Net
-from ortops.converter.legacy.weights import Blobs
-from ortops.converter.passes import simplify
-from ortops.converter.precision import (
+from ortops.converter import targets
+from ortops.converter.frontends import caffe, darknet
+from ortops.converter.frontends.common.files import File, Source, open_pair
+from ortops.converter.frontends.common.inputs import InputShapes
+from ortops.converter.frontends.common.lowering import DEFAULT_OPSET, Lowering
+from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.weights import Blobs
+from ortops.converter.passes.cpu import tune_for_cpu
+from ortops.converter.passes.deploy.describe import describe
+from ortops.converter.passes.deploy.labels import Labels, read_labels
+from ortops.converter.passes.deploy.nms import Nms, add_nms
+from ortops.converter.passes.deploy.preprocess import Preprocess, add_preprocess
+from ortops.converter.passes.precision import (
     Calibration,
     Precision,
     check_calibration,
     lower_precision,
     pack_weights,
 )
+from ortops.converter.passes.simplify import simplify
 from ortops.converter.targets import Target
-from ortops.converter.tuning import tune_for_cpu
+from ortops.core.metadata import Metadata
 from ortops.errors import ConversionError, ConversionWarning, printable
 
 Tune: TypeAlias = Literal[None, "cpu"]

@@ -7,8 +7,8 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass, NameFixPass
 
 from ortops import __version__, ops
-from ortops.converter.passes.constants import fold_constants
-from ortops.converter.passes.identities import drop_identities
+from ortops.converter.passes.simplify.constants import fold_constants
+from ortops.converter.passes.simplify.identities import drop_identities
 from ortops.errors import ConversionError
 
 Target: TypeAlias = Literal["onnxruntime", "standard"]

@@ -9,13 +9,13 @@ import onnx
 import onnx_ir as ir
 
 from ortops.converter import pipeline
-from ortops.converter.deploy.metadata import Metadata
+from ortops.converter.frontends.common.files import Source
+from ortops.converter.frontends.common.inputs import InputShapes
+from ortops.converter.frontends.common.lowering import Lowering
+from ortops.converter.frontends.common.weights import Blobs, Weights
 from ortops.converter.graph.inference import named_sizes
-from ortops.converter.legacy.files import Source
-from ortops.converter.legacy.inputs import InputShapes
-from ortops.converter.legacy.lowering import Lowering
-from ortops.converter.legacy.weights import Blobs, Weights
-from ortops.converter.passes.rewriting import layer_of
+from ortops.converter.graph.rewriting import layer_of
+from ortops.core.metadata import Metadata
 from ortops.errors import ConversionError
 
 Sizes = list[int | str | None] | None

@@ -8,15 +8,14 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ortops.converter.deploy.labels import Labels, read_labels
-from ortops.converter.deploy.metadata import Metadata
-from ortops.converter.deploy.nms import Nms, add_nms
-from ortops.converter.deploy.preprocess import Preprocess, add_preprocess
 from ortops.converter.graph import Array
+from ortops.converter.passes.deploy.labels import Labels, read_labels
+from ortops.converter.passes.deploy.nms import Nms, add_nms
+from ortops.converter.passes.deploy.preprocess import Preprocess, add_preprocess
+from ortops.core.metadata import Metadata
+from ortops.core.pictures import Pixels
 from ortops.kernels import Backend
-from ortops.pictures import Pixels
-from ortops.quiet import quiet_options
-from ortops.session import InferenceSession
+from ortops.session import InferenceSession, internal_options
 
 
 class Predictor:
@@ -48,7 +47,7 @@ class Predictor:
             raise ValueError("this model holds its own suppression, whose thresholds are fixed")
         self.threshold = nms.score_threshold
         self.labels = (metadata.labels or []) if labels is None else read_labels(labels, metadata)
-        options = quiet_options(folder=folder)
+        options = internal_options(folder=folder)
         self.session = InferenceSession(ir.to_proto(model), options, backend=backend)
         self.input, *others = sorted(self.session.get_inputs(), key=lambda x: "uint8" not in x.type)
         if others:

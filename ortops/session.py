@@ -38,6 +38,18 @@ def register(
     return options
 
 
+def internal_options(
+    threads: int = 0, folder: str | os.PathLike[str] | None = None
+) -> ort.SessionOptions:
+    """Options for our own sessions, which log nothing. `folder` holds any external data."""
+    options = ort.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    if folder is not None:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, os.fspath(folder))
+    return options
+
+
 def _check_backend(backend: kernels.Backend) -> None:
     if backend in ("numpy", "opencl") and not extensions.installed():
         raise ImportError(extensions.MISSING, name=extensions.PACKAGE)

@@ -8,14 +8,14 @@ import numpy.typing as npt
 import onnx
 
 from ortops.converter import caffe_layer, darknet_layer, pipeline
-from ortops.converter.caffe.net import CaffeNet, own_blocks
-from ortops.converter.darknet.net import DarknetNet
+from ortops.converter.frontends.caffe.net import CaffeNet, own_blocks
+from ortops.converter.frontends.common.files import File
+from ortops.converter.frontends.common.lowering import DEFAULT_OPSET
+from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.records import Blob, Entry, Fields, Record
+from ortops.converter.frontends.darknet.net import DarknetNet
 from ortops.converter.graph import Array
-from ortops.converter.legacy.files import File
-from ortops.converter.legacy.lowering import DEFAULT_OPSET
-from ortops.converter.legacy.net import Net
-from ortops.converter.legacy.records import Blob, Entry, Fields, Record
-from ortops.converter.passes import simplify
+from ortops.converter.passes.simplify import simplify
 from ortops.converter.targets import Target
 from ortops.kernels import Backend
 from ortops.session import InferenceSession

@@ -12,8 +12,8 @@ from nets import SSD, YOLO
 
 import ortops
 from ortops.converter import caffe_layer, darknet_layer
-from ortops.converter.caffe.net import own_blocks
-from ortops.converter.legacy.parameters import keywords
+from ortops.converter.frontends.caffe.net import own_blocks
+from ortops.converter.frontends.common.parameters import keywords
 
 NUMBERS = [
     *b"0 1 2 3 -1 -2 4 7 16 0.5 1e30 99999 2147483647 -2147483649 nan inf true".split(),

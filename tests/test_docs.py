@@ -6,7 +6,7 @@ import pytest
 from nets import ROOT
 
 from ortops.converter import caffe_layer, darknet_layer
-from ortops.converter.darknet.layers.activations import ACTIVATIONS
+from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS
 from ortops.verification.opencv import EPSILON_DIFFERENCE, KNOWN_DIFFERENCES
 
 LAYERS = (ROOT / "docs/layers.md").read_text()

@@ -5,7 +5,7 @@ import pytest
 from nets import PICTURE
 from PIL import Image
 
-from ortops.pictures import read_picture
+from ortops.core.pictures import read_picture
 
 RGB = np.random.default_rng(0).integers(0, 4, (5, 7, 3), np.uint8) * 85
 GREY = RGB[..., :1].repeat(3, 2)

@@ -62,10 +62,10 @@ def bench(
 ) -> None:
     """Time a converted file or a legacy model on noise, and list its slowest layers."""
     from ortops.cli.models import is_legacy, load_converted
-    from ortops.quiet import quiet_options
+    from ortops.session import internal_options
 
     def open_session(profile: Path | None = None) -> Any:
-        settings = quiet_options(threads or 0, model.parent)
+        settings = internal_options(threads or 0, model.parent)
         settings.enable_profiling, settings.profile_file_prefix = bool(profile), str(profile)
         return ortops.InferenceSession(proto, settings, backend=backend)
 
@@ -136,7 +136,7 @@ def _noise(proto: onnx.ModelProto, names: list[str], shapes: Any) -> dict[str, A
     import numpy as np
     import onnx
 
-    from ortops.converter.deploy.metadata import Metadata
+    from ortops.core.metadata import Metadata
 
     shapes = {names[0]: shapes} if isinstance(shapes, list) and names else shapes or {}
     if unknown := shapes.keys() - set(names):

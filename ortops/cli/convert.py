@@ -81,8 +81,8 @@ def convert(
 def _summarize(model: onnx.ModelProto, files: list[Path]) -> None:
     import onnx
 
-    from ortops.converter.deploy.metadata import Metadata
-    from ortops.converter.precision.drift import describe
+    from ortops.converter.passes.precision.drift import describe
+    from ortops.core.metadata import Metadata
 
     for role, values in (("input", model.graph.input), ("output", model.graph.output)):
         for value in values:

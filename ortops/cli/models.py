@@ -7,7 +7,7 @@ import click
 import onnx
 from google.protobuf.message import DecodeError
 
-from ortops.converter.legacy.files import File
+from ortops.converter.frontends.common.files import File
 from ortops.errors import ConversionError
 
 _LEGACY_SUFFIXES = (".cfg", ".weights", ".backup", ".prototxt", ".pbtxt", ".caffemodel")

@@ -12,7 +12,7 @@ import ortops
 from ortops.cli import options, terminal
 
 if TYPE_CHECKING:
-    from ortops.pictures import Pixels
+    from ortops.core.pictures import Pixels
 
 
 @click.command()
@@ -45,7 +45,7 @@ def run(
 ) -> None:
     """Detect or classify things in pictures, with a converted file or a legacy pair."""
     from ortops.cli.models import is_legacy, load_converted
-    from ortops.pictures import read_picture
+    from ortops.core.pictures import read_picture
     from ortops.prediction import Predictor
 
     legacy = is_legacy(files)
@@ -116,7 +116,7 @@ def _print(report: dict[str, Any]) -> None:
 
 
 def _draw(pixels: Pixels, report: dict[str, Any], path: Path) -> None:
-    from ortops.pictures import draw_boxes, encode_picture
+    from ortops.core.pictures import draw_boxes, encode_picture
     from ortops.saving import write_atomically
 
     if "outputs" in report:

@@ -3,11 +3,11 @@
 from collections import Counter
 from functools import partial
 
-from ortops.converter.caffe.messages import CaffeBinder
-from ortops.converter.caffe.net import CaffeNet
-from ortops.converter.caffe.syntax import blocks
+from ortops.converter.frontends.caffe.messages import CaffeBinder
+from ortops.converter.frontends.caffe.net import CaffeNet
+from ortops.converter.frontends.caffe.syntax import blocks
+from ortops.converter.frontends.common.records import Record
 from ortops.converter.graph import Array
-from ortops.converter.legacy.records import Record
 from ortops.dnn import custom
 from ortops.dnn.detections import padded_rows
 from ortops.dnn.graph import Graph, Node

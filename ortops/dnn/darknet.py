@@ -4,15 +4,15 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-from ortops.converter.darknet.cfg import DarknetBinder
-from ortops.converter.darknet.layers.activations import ACTIVATIONS
-from ortops.converter.darknet.net import HEADS
+from ortops.converter.frontends.common.files import File
+from ortops.converter.frontends.common.lowering import Lowering
+from ortops.converter.frontends.common.records import Blob, Record
+from ortops.converter.frontends.common.registry import Rule
+from ortops.converter.frontends.darknet.cfg import DarknetBinder
+from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS
+from ortops.converter.frontends.darknet.net import HEADS
 from ortops.converter.graph import Array, Tensor
 from ortops.converter.graph.shapes import reshape
-from ortops.converter.legacy.files import File
-from ortops.converter.legacy.lowering import Lowering
-from ortops.converter.legacy.records import Blob, Record
-from ortops.converter.legacy.registry import Rule
 from ortops.dnn.detections import YoloRows
 from ortops.dnn.graph import Graph, Node
 from ortops.dnn.opencv import error

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import onnxruntime as ort
 
 from ortops import kernels
-from ortops.converter.legacy.net import Net
+from ortops.converter.frontends.common.net import Net
 from ortops.ops import extensions
 
 CPU = "CPUExecutionProvider"

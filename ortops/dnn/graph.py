@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.graph import Array
-from ortops.converter.legacy.net import Net
-from ortops.converter.legacy.records import Blob, Record
 
 
 def _as_mat(output: Array, _batch: int) -> Array:

@@ -4,8 +4,8 @@ import os
 from typing import Any, TypeGuard
 
 from ortops.converter import pipeline
-from ortops.converter.caffe.net import CaffeNet
-from ortops.converter.legacy.files import Source
+from ortops.converter.frontends.caffe.net import CaffeNet
+from ortops.converter.frontends.common.files import Source
 from ortops.dnn import opencv
 from ortops.dnn.caffe import CaffeGraph
 from ortops.dnn.darknet import DarknetGraph

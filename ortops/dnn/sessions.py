@@ -8,17 +8,16 @@ import onnx_ir as ir
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
 from ortops.converter import targets
+from ortops.converter.frontends.common.lowering import Lowering
+from ortops.converter.frontends.common.records import Shape
 from ortops.converter.graph import Array
-from ortops.converter.legacy.lowering import Lowering
-from ortops.converter.legacy.records import Shape
-from ortops.converter.passes import simplify
-from ortops.converter.tuning import tune_for_cpu
+from ortops.converter.passes.cpu import tune_for_cpu
+from ortops.converter.passes.simplify import simplify
 from ortops.dnn import opencv
 from ortops.dnn.devices import CPU, Device
 from ortops.dnn.graph import Graph
 from ortops.errors import ConversionError
-from ortops.quiet import quiet_options
-from ortops.session import InferenceSession
+from ortops.session import InferenceSession, internal_options
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
@@ -120,7 +119,7 @@ class Plan:
             targets.inline_bodies(model)
         targets.finish(model, "onnxruntime")
 
-        options = quiet_options(opencv.thread_limit())
+        options = internal_options(opencv.thread_limit())
         # A memory pattern is kept for every size ever seen.
         options.enable_mem_pattern = all(isinstance(d, int) for shape in shapes for d in shape)
         # A program has several sessions, and OpenCV's threads: idle ones must not spin.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.records import Fields, Record
 from ortops.converter.graph import Array
-from ortops.converter.legacy.net import Net
-from ortops.converter.legacy.records import Fields, Record
 
 # A layer type, the keys that bring the difference about (none: any use), and what OpenCV does.
 KNOWN_DIFFERENCES = (

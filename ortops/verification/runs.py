@@ -8,18 +8,18 @@ import numpy as np
 import onnx
 
 from ortops.converter import convert, pipeline
-from ortops.converter.deploy.feeding import picture_feeder
-from ortops.converter.deploy.metadata import Metadata
-from ortops.converter.deploy.preprocess import Preprocess
+from ortops.converter.frontends.common.files import Source
+from ortops.converter.frontends.common.inputs import InputShapes
+from ortops.converter.frontends.common.lowering import Lowering
+from ortops.converter.frontends.common.net import LAYER_PREFIX
+from ortops.converter.frontends.common.records import Shape
+from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.graph import Array
-from ortops.converter.legacy.files import Source
-from ortops.converter.legacy.inputs import InputShapes
-from ortops.converter.legacy.lowering import Lowering
-from ortops.converter.legacy.net import LAYER_PREFIX
-from ortops.converter.legacy.records import Shape
-from ortops.converter.legacy.weights import Weights
+from ortops.converter.passes.deploy.feeding import picture_feeder
+from ortops.converter.passes.deploy.preprocess import Preprocess
+from ortops.core.metadata import Metadata
+from ortops.core.pictures import read_picture
 from ortops.errors import suggestion
-from ortops.pictures import read_picture
 from ortops.session import InferenceSession
 from ortops.verification import opencv
 from ortops.verification.compare import TOLERANCE, Report, compare

@@ -5,7 +5,7 @@ import pytest
 from nets import NAMES, PICTURE, SAMPLES, SSD, YOLO, command, iou, layer, prototxt
 from PIL import Image
 
-from ortops.pictures import read_picture
+from ortops.core.pictures import read_picture
 
 TRUTH = json.loads((SAMPLES / "shapes.json").read_text())
 

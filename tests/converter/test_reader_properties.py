@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from mutations import trial
 
 import ortops
-from ortops.converter.caffe import prototxt
-from ortops.converter.darknet import cfg
+from ortops.converter.frontends.caffe import prototxt
+from ortops.converter.frontends.darknet import cfg
 
 seeded = settings(deadline=None, derandomize=True)
 keys = st.from_regex(r"[a-z_][a-z0-9_]{0,6}", fullmatch=True)

@@ -21,7 +21,7 @@ from nets import (
 
 import ortops
 from ortops.converter import Preprocess
-from ortops.pictures import read_picture
+from ortops.core.pictures import read_picture
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (1, 21, 34, 3), np.uint8)
 

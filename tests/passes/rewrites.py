@@ -10,8 +10,8 @@ from nets import noise
 
 from ortops.converter import targets
 from ortops.converter.graph import Tensor, building, op
+from ortops.converter.graph.rewriting import prune
 from ortops.converter.graph.shapes import FLOAT
-from ortops.converter.passes.rewriting import prune
 
 
 def build(net, shape, opset=18):

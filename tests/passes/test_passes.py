@@ -3,17 +3,17 @@ import pytest
 from nets import noise
 from passes.rewrites import build, check, conv, leaves_alone, nodes, operators, pool, run
 
-from ortops.converter.blocks import custom
-from ortops.converter.blocks.activations import mish
-from ortops.converter.blocks.convolution import channel_affine
+from ortops.converter.frontends.blocks import custom
+from ortops.converter.frontends.blocks.activations import mish
+from ortops.converter.frontends.blocks.convolution import channel_affine
 from ortops.converter.graph import op
 from ortops.converter.graph.shapes import arange, cast, flatten, reshape
-from ortops.converter.passes import simplify
-from ortops.converter.passes.affine import fold_affine
-from ortops.converter.passes.constants import fold_constants
-from ortops.converter.passes.identities import drop_identities
-from ortops.converter.passes.symbols import name_sizes
-from ortops.converter.passes.views import drop_round_trips
+from ortops.converter.passes.simplify import simplify
+from ortops.converter.passes.simplify.affine import fold_affine
+from ortops.converter.passes.simplify.constants import fold_constants
+from ortops.converter.passes.simplify.identities import drop_identities
+from ortops.converter.passes.simplify.symbols import name_sizes
+from ortops.converter.passes.simplify.views import drop_round_trips
 
 SHAPE = (2, 4, 9, 11)
 SOURCES = {

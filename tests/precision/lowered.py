@@ -7,7 +7,7 @@ import onnx
 from nets import PICTURE, SSD, YOLO, iou, layer, noise, prototxt, run
 
 import ortops
-from ortops.pictures import read_picture
+from ortops.core.pictures import read_picture
 
 PIXELS = read_picture(PICTURE)
 # The same shapes in other places, colours and sizes, so that PIXELS itself is unseen.

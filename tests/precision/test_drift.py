@@ -4,8 +4,8 @@ import pytest
 from precision.lowered import arrays, stack
 
 import ortops
-from ortops.converter.deploy.metadata import Metadata
-from ortops.converter.precision.drift import Baseline
+from ortops.converter.passes.precision.drift import Baseline
+from ortops.core.metadata import Metadata
 
 
 @pytest.mark.parametrize(("gain", "moved"), [(1, 0), (1.1, 0.1), (0, None), (np.inf, None)])

@@ -16,7 +16,7 @@ from PIL import Image
 from runtimes.worker import REFUSED
 
 import ortops
-from ortops.pictures import read_picture
+from ortops.core.pictures import read_picture
 
 PIXELS = read_picture(PICTURE)
 RGB = np.float32(Image.fromarray(PIXELS).resize((128, 128))).transpose(2, 0, 1)[None]

@@ -6,7 +6,7 @@ from nets import PICTURE, SSD, YOLO, close, command, run
 
 import ortops
 from ortops.converter.targets import check_opset
-from ortops.pictures import read_picture
+from ortops.core.pictures import read_picture
 
 
 def accepted(opset):

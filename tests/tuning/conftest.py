@@ -9,5 +9,5 @@ def symbolic(request):
 @pytest.fixture(params=[8, 16])
 def block(request, monkeypatch):
     """Tune as if for a processor with this many channels in a block."""
-    monkeypatch.setattr("ortops.converter.tuning.costs.block_size", lambda: request.param)
+    monkeypatch.setattr("ortops.converter.passes.cpu.costs.block_size", lambda: request.param)
     return request.param

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from nets import noise
 from passes.rewrites import check, conv, leaves_alone, nodes, operators, pool, weight_shapes
 
-from ortops.converter.blocks.activations import mish
-from ortops.converter.blocks.convolution import channel_affine
-from ortops.converter.blocks.resampling import repeat_pixels
+from ortops.converter.frontends.blocks.activations import mish
+from ortops.converter.frontends.blocks.convolution import channel_affine
+from ortops.converter.frontends.blocks.resampling import repeat_pixels
 from ortops.converter.graph import op
 from ortops.converter.graph.shapes import concat, split, transpose
-from ortops.converter.tuning import channels_last, forms, go_channels_last
-from ortops.converter.tuning.regions import best_region
-from ortops.converter.tuning.winograd import Tiling
+from ortops.converter.passes.cpu import channels_last, forms, go_channels_last
+from ortops.converter.passes.cpu.regions import best_region
+from ortops.converter.passes.cpu.winograd import Tiling
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ import pytest
 from nets import noise
 from passes.rewrites import check, conv, leaves_alone, nodes, operators, pool, weight_shapes
 
-from ortops.converter import tuning
-from ortops.converter.blocks.convolution import channel_affine
-from ortops.converter.blocks.resampling import repeat_pixels
-from ortops.converter.blocks.suppression import best, corners, take
+from ortops.converter.frontends.blocks.convolution import channel_affine
+from ortops.converter.frontends.blocks.resampling import repeat_pixels
+from ortops.converter.frontends.blocks.suppression import best, corners, take
 from ortops.converter.graph import op
 from ortops.converter.graph.shapes import concat, reduce, reshape, split, transpose
+from ortops.converter.passes import cpu as tuning
 
 
 @pytest.mark.parametrize("side", [13, 14])

@@ -7,7 +7,7 @@ import pytest
 from nets import PICTURE, SSD, YOLO, close, command, run
 
 import ortops
-from ortops.pictures import read_picture
+from ortops.core.pictures import read_picture
 
 
 @pytest.mark.parametrize("files", [SSD, YOLO], ids=["caffe", "darknet"])

@@ -1,0 +1,1 @@
+"""From a framework's files to a plain ONNX graph."""

@@ -1,0 +1,110 @@
+"""Layers that divide by a statistic."""
+
+import math
+from enum import Enum
+
+from ortops.converter.frontends.blocks.convolution import (
+    batch_norm,
+    channel_affine,
+)
+from ortops.converter.frontends.blocks.pooling import Pool, average_pool
+from ortops.converter.frontends.caffe.messages import Filler, filled
+from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.parameters import Count
+from ortops.converter.frontends.common.registry import caffe_layer
+from ortops.converter.graph import Tensor, current, op
+from ortops.converter.graph.shapes import flatten, nchw, reduce, unsqueeze
+from ortops.errors import ConversionError
+
+Region = Enum("Region", "ACROSS_CHANNELS WITHIN_CHANNEL", start=0)
+BNMode = Enum("BNMode", "LEARN INFERENCE", start=0)
+
+
+def _by_batch_statistics(x: Tensor, epsilon: float) -> Tensor:
+    axes = [0, *range(2, x.rank)]
+    centred = x - reduce("Mean", x, axes)
+    return centred / op.Sqrt(reduce("Mean", centred * centred, axes) + epsilon)
+
+
+@caffe_layer("BatchNorm", ignore="moving_average_fraction")
+def batch_normalization(
+    layer: Layer, x: Tensor, *, eps: float = 1e-5, use_global_stats: bool = True
+) -> Tensor:
+    if not use_global_stats:
+        for shape in layer.stored_shapes:
+            layer.weights(*shape)
+        return _by_batch_statistics(x, eps)
+    if x.rank == 1:
+        return flatten(batch_normalization(layer, unsqueeze(x, 1), eps=eps), 0)
+    current().reserve(channels := x.fixed(1))
+    mean, variance, count = layer.weights(channels), layer.weights(channels), layer.weights(1)
+    factor = 1 / count.item() if count.item() else 0.0
+    return batch_norm(x, mean * factor, variance * factor, eps)
+
+
+@caffe_layer("BN", ignore="momentum frozen scale_filler shift_filler bias_filler")
+def bn(
+    layer: Layer,
+    x: Tensor,
+    *,
+    bn_mode: BNMode | None = None,
+    eps: float = 1e-5,
+    slope_filler: Filler | None = None,
+) -> Tensor:
+    """PSPNet's layer has four blobs; SegNet's has two."""
+    channels, stored = x.fixed(1), layer.stored_shapes
+    scale, shift = layer.weights(channels), layer.weights(channels)
+    if bn_mode is None and (len(stored) == 4 if stored else slope_filler):
+        return batch_norm(x, layer.weights(channels), layer.weights(channels), eps, scale, shift)
+    if bn_mode is not BNMode.INFERENCE:
+        x = _by_batch_statistics(x, 1e-9)
+    return channel_affine(x, scale, shift)
+
+
+@caffe_layer("LRN")
+def local_response(
+    x: Tensor,
+    *,
+    local_size: Count = 5,
+    alpha: float = 1.0,
+    beta: float = 0.75,
+    k: float = 1.0,
+    norm_region: Region = Region.ACROSS_CHANNELS,
+) -> Tensor:
+    nchw(x)
+    if local_size % 2 == 0 or alpha < 0 or beta < 0:
+        raise ConversionError("local_size must be odd, and alpha and beta not negative")
+    if norm_region is Region.ACROSS_CHANNELS:
+        if not alpha or not beta:  # ONNX Runtime refuses these
+            return x * math.pow(k, -beta)
+        return op.LRN(x, size=local_size, alpha=alpha, beta=beta, bias=k)
+    margin = [local_size // 2] * 2
+    mean = average_pool(x * x, Pool([local_size] * 2, [1, 1], margin, margin), count_padding=True)
+    return x * op.Pow(mean * alpha + 1, -beta)
+
+
+@caffe_layer("MVN")
+def mean_variance(
+    x: Tensor, *, normalize_variance: bool = True, across_channels: bool = False, eps: float = 1e-9
+) -> Tensor:
+    x = unsqueeze(x, *range(x.rank, 4))  # Caffe fills a short shape up with ones
+    axes = range(1 if across_channels else 2, x.rank)
+    centred = x - reduce("Mean", x, axes)
+    if not normalize_variance:
+        return centred
+    return centred / (op.Sqrt(reduce("Mean", centred * centred, axes)) + eps)
+
+
+@caffe_layer("Normalize", params="norm_param normalize_param")
+def normalize(
+    layer: Layer,
+    x: Tensor,
+    *,
+    across_spatial: bool = True,
+    channel_shared: bool = True,
+    eps: float = 1e-10,
+    scale_filler: Filler | None = None,
+) -> Tensor:
+    scale = layer.weights(1 if channel_shared else x.fixed(1), default=filled(scale_filler))
+    squares = reduce("Sum", x * x, range(1, x.rank) if across_spatial else [1])
+    return op.Mul(x / op.Sqrt(squares + eps), scale.reshape(-1, *[1] * (x.rank - 2)))

@@ -1,0 +1,77 @@
+"""MobileNet-YOLO's detection layers, which suppress across classes."""
+
+from collections.abc import Sequence
+
+from ortops.converter.frontends.blocks import yolo
+from ortops.converter.frontends.blocks.detections import detection_rows
+from ortops.converter.frontends.blocks.suppression import Overlap, best, corners, suppress, take
+from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.parameters import Amount, Count
+from ortops.converter.frontends.common.registry import caffe_layer
+from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.shapes import (
+    cast,
+    concat,
+    reduce,
+    split,
+)
+from ortops.errors import ConversionError
+
+
+def _detect(
+    layer: Layer, heads: Sequence[Tensor], classes: int, threshold: float, overlap: float
+) -> Tensor:
+    """A box's best class suppresses its others, so only that one competes. Labels start at 1."""
+    layer.note(classes=classes + 1, background=0)
+    centre, size, _, scores = split(concat(heads, 1), [2, 2, 1, classes], 2)
+    ranked, indices = best(reduce("Max", scores, [2], keep=False), threshold)
+    labels = cast(op.ArgMax(take(scores, indices), axis=2, keepdims=0)) + 1
+    boxes = take(corners(centre, size), indices)
+    kept = suppress(boxes, ranked > threshold, Overlap(overlap))
+    return detection_rows(boxes, labels, ranked, kept)
+
+
+@caffe_layer("YoloDetectionOutput", ignore="side label_map_file")
+def yolov2_output(
+    layer: Layer,
+    first: Tensor,
+    second: Tensor | None = None,
+    *,
+    num_classes: Count,
+    biases: Sequence[float],
+    num_box: Count = 5,
+    coords: yolo.FourCoordinates = 4,
+    confidence_threshold: float = 0.01,
+    nms_threshold: float = 0.45,
+) -> Tensor:
+    anchors = yolo.pick_anchors(biases, range(num_box))
+    maps = [first] if second is None else [first, second]
+    heads = [yolo.decode(x, anchors, x.dims[2:], num_classes, op.Softmax) for x in maps]
+    return _detect(layer, heads, num_classes, confidence_threshold, nms_threshold)
+
+
+@caffe_layer("Yolov3DetectionOutput")
+def yolov3_output(
+    layer: Layer,
+    *maps: Tensor,
+    num_classes: Count,
+    biases: Sequence[float],
+    mask: Sequence[Amount],
+    anchors_scale: Sequence[Count],
+    num_box: Count = 3,
+    mask_group_num: Count = 2,
+    confidence_threshold: float = 0.01,
+    nms_threshold: float = 0.45,
+    gaussian_box: bool = False,
+) -> Tensor:
+    share = len(mask) // mask_group_num
+    if len(maps) != mask_group_num or len(anchors_scale) < len(maps) or share < num_box:
+        raise ConversionError(
+            "each of mask_group_num bottoms needs an anchors_scale and num_box entries of mask"
+        )
+    decode = yolo.decode_gaussian if gaussian_box else yolo.decode
+    heads = []
+    for index, (x, scale) in enumerate(zip(maps, anchors_scale, strict=False)):
+        anchors = yolo.pick_anchors(biases, mask[index * share :][:num_box]) / scale
+        heads.append(decode(x, anchors, x.dims[2:], num_classes))
+    return _detect(layer, heads, num_classes, confidence_threshold, nms_threshold)

@@ -1,0 +1,100 @@
+"""A Caffe net: read its two files, and find each layer's own fields."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ortops.converter.frontends.caffe import caffemodel, prototxt
+from ortops.converter.frontends.caffe.messages import CaffeBinder, literal_fields
+from ortops.converter.frontends.caffe.syntax import text, upgrade
+from ortops.converter.frontends.caffe.weights import CaffeWeights
+from ortops.converter.frontends.caffe.wiring import NUMERIC_MODES, Common, Wiring
+from ortops.converter.frontends.common.files import File
+from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.parameters import Binder, keywords
+from ortops.converter.frontends.common.records import Fields, Record
+from ortops.converter.frontends.common.registry import Rule, caffe_layer
+from ortops.converter.frontends.common.weights import Blobs, Weights
+from ortops.errors import ConversionError, suggestion
+
+_QUIET_IN_LAYER = {
+    *("param", "phase", "loss_weight", "propagate_down", "blobs_lr", "weight_decay", "engine"),
+    *("blob_share_mode", "transform_param", "loss_param", "accuracy_param", "debug"),
+    *NUMERIC_MODES,
+}
+
+
+def own_blocks(rule: Rule) -> tuple[str, ...]:
+    snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", rule.types[0]).lower()
+    return rule.blocks or (f"{snake}_param", f"{rule.types[0].lower()}_param")
+
+
+@dataclass
+class CaffeNet(Net):
+    framework = "caffe"
+    registry = caffe_layer
+
+    stored: dict[str, list[caffemodel.StoredBlob]] = field(default_factory=dict)
+
+    def weights(self, supplied: Blobs | None) -> Weights:
+        file = self.weights_file.name if self.weights_file else None
+        return CaffeWeights(self.layers, self.stored, file, supplied)
+
+    @cached_property
+    def _harmless(self) -> set[str]:
+        """Caffe itself ignores a block that belongs to another type of layer."""
+        return _QUIET_IN_LAYER.union(*(own_blocks(rule) for rule in caffe_layer.values()))
+
+    def bind(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
+        binder, fields = CaffeBinder(record), Fields()
+        own = ("python_param",) if record.type.startswith("Python:") else own_blocks(rule)
+        for key, entries in record.fields.items():
+            if key in own:
+                if len(entries) > 1 or not isinstance(entries[0].value, dict):
+                    problem = f"{key} must be one block in braces"
+                    binder.problems.append(record.says(problem, entries[-1].line))
+                else:
+                    fields |= entries[0].value
+            elif not (key in keywords(Common) or key in self._harmless):
+                binder.unknown(key, entries[0].line, suggestion(key, [*own, *keywords(Common)]))
+        if record.type.startswith("Python:"):
+            fields = {key: fields[key] for key in fields.keys() & {"param_str"}}
+            if fields and "param_str" not in keywords(rule.function):
+                try:
+                    fields = literal_fields(text(fields, "param_str"), record.line)
+                except ConversionError as error:
+                    binder.problems.append(record.says(str(error)))
+        return binder.bind(rule.function, fields, rule.ignored | {"engine"}), binder
+
+
+def read(file: File, weights: File | None) -> CaffeNet:
+    fields = prototxt.parse(file.text(), file.name)
+    net = CaffeNet(file, weights_file=weights)
+    layers = _layers(fields, file.name)
+    if weights:
+        net.stored = caffemodel.read_layers(weights.read(), weights.name)
+    wiring = Wiring(net, net.stored)
+    wiring.add_header(fields)
+    for layer_fields, line in layers:
+        wiring.add_layer(layer_fields, line)
+    wiring.finish()
+    return net
+
+
+def _layers(fields: Fields, file: str) -> list[tuple[Fields, int]]:
+    if "layer" in fields and "layers" in fields:
+        raise ConversionError(
+            f"{file}:{fields['layers'][0].line}: it mixes 'layer' and 'layers' blocks, "
+            "which Caffe refuses; write them all in one syntax"
+        )
+    entries = fields.get("layer") or fields.get("layers")
+    if not entries:
+        solver = " It is a solver; give the file that its 'net' names." * ("base_lr" in fields)
+        raise ConversionError(f"{file}: it defines no layers.{solver}")
+    layers = []
+    for value, line in entries:
+        if isinstance(value, str):
+            raise ConversionError(f"{file}:{line}: a layer must be a block in braces")
+        layers.append((value, line))
+    return upgrade(layers) if "layers" in fields else layers

@@ -1,0 +1,144 @@
+"""Sections that pool, resample or rearrange a map."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ortops.converter.frontends.blocks import custom
+from ortops.converter.frontends.blocks.convolution import Window, convolve, per_group
+from ortops.converter.frontends.blocks.pooling import Pool, average_pool, max_pool
+from ortops.converter.frontends.blocks.resampling import repeat_pixels
+from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
+from ortops.converter.frontends.common.registry import darknet_layer
+from ortops.converter.frontends.darknet.layers.activations import as_map
+from ortops.converter.graph import Tensor, current, op
+from ortops.converter.graph.shapes import (
+    maximum,
+    narrow,
+    nchw,
+    pad,
+    reduce,
+    reshape,
+    transpose,
+)
+from ortops.errors import ConversionError
+
+
+def strides_of(stride: int, stride_y: int, stride_x: int) -> list[int]:
+    return [stride_y if stride_y > 0 else stride, stride_x if stride_x > 0 else stride]
+
+
+def blur(x: Tensor, antialiasing: int, strides: Sequence[int]) -> Tensor:
+    """Take the real stride after a layer that ran at stride 1."""
+    taps = np.array([1, 1] if antialiasing == 2 else [1, 2, 1], np.float32)
+    current().reserve(x.fixed(1), 9)
+    kernel = np.tile(np.outer(taps, taps) / taps.sum() ** 2, (x.fixed(1), 1, 1, 1))
+    window = Window([len(taps)] * 2, strides, [len(taps) - 2] * 2, [1, 1])
+    return convolve(x, kernel, None, window, groups=x.fixed(1))
+
+
+def _window(size: int, strides: Sequence[int], padding: int | None) -> Pool:
+    total = size - 1 if padding is None else padding
+    return Pool([size, size], strides, [total // 2] * 2, [total - total // 2] * 2)
+
+
+@darknet_layer("maxpool", "max")
+def maxpool(
+    x: Tensor,
+    *,
+    stride: Count = 1,
+    stride_x: Amount = 0,
+    stride_y: Amount = 0,
+    size: Count | None = None,
+    padding: Amount | None = None,
+    maxpool_depth: bool = False,
+    out_channels: Count = 1,
+    antialiasing: Amount = 0,
+    maxpool_zero_nonmax: Unsupported = False,
+) -> Tensor:
+    batch, _, height, width = nchw(x := as_map(x))
+    strides = strides_of(stride, stride_y, stride_x)
+    if maxpool_depth:
+        runs = [batch, per_group(x.fixed(1), out_channels), out_channels, height, width]
+        x = reduce("Max", reshape(x, runs), [1], keep=False)
+    else:
+        x = max_pool(x, _window(size or stride, [1, 1] if antialiasing else strides, padding))
+    return blur(x, antialiasing, strides) if antialiasing else x
+
+
+@darknet_layer("local_avgpool", "local_avg")
+def local_avgpool(
+    x: Tensor,
+    *,
+    stride: Count = 1,
+    stride_x: Amount = 0,
+    stride_y: Amount = 0,
+    size: Count | None = None,
+    padding: Amount | None = None,
+) -> Tensor:
+    window = _window(size or stride, strides_of(stride, stride_y, stride_x), padding)
+    return average_pool(as_map(x), window)
+
+
+@darknet_layer("avgpool", "avg")
+def avgpool(x: Tensor) -> Tensor:
+    return op.GlobalAveragePool(as_map(x))
+
+
+@darknet_layer("upsample")
+def upsample(x: Tensor, *, stride: int = 2, scale: float = 1.0) -> Tensor:
+    if stride == 0:
+        raise ConversionError("stride must not be 0")
+    if stride > 0:
+        return repeat_pixels(as_map(x), stride, stride) * scale
+    custom.blocked_dims(x := as_map(x), -stride)
+    block = [-stride] * 2
+    return average_pool(x, Pool(block, block, [0, 0], [0, 0])) * (scale * stride**2)
+
+
+@darknet_layer("reorg", "reorg_old")
+def reorg(
+    x: Tensor,
+    *,
+    stride: Count = 1,
+    reverse: bool = False,
+    flatten: bool = False,
+    extra: Amount = 0,
+) -> Tensor:
+    batch, channels, height, width = nchw(x := as_map(x))
+    if flatten and (extra or stride != 1):
+        raise ConversionError("flatten=1 is supported at stride 1, without extra")
+    if flatten and reverse:
+        return transpose(reshape(x, [batch, height, width, channels]), 0, 3, 1, 2)
+    if flatten:  # the buffer is put in pixel order, and keeps its shape
+        return reshape(transpose(x, 0, 2, 3, 1), x.dims)
+    if extra:
+        return pad(reshape(x, [batch, channels * height * width]), [0], [extra])
+    return custom.reorg(x, stride, reverse)
+
+
+@darknet_layer("reorg3d")
+def reorg3d(x: Tensor, *, stride: Count = 1, reverse: bool = False) -> Tensor:
+    batch, channels, height, width = nchw(x := as_map(x))
+    if not reverse:
+        custom.blocked_dims(x, stride)
+        return op.SpaceToDepth(x, blocksize=stride)
+    custom.check_depth(x, stride**2)
+    dims = [batch, channels // stride**2, height * stride, width * stride]
+    return reshape(op.DepthToSpace(reshape(x, dims), blocksize=stride, mode="DCR"), dims)
+
+
+@darknet_layer("crop", ignore="flip angle saturation exposure shift")
+def crop(
+    layer: Layer,
+    x: Tensor,
+    *,
+    crop_height: Count = 1,
+    crop_width: Count = 1,
+    noadjust: bool = False,
+) -> Tensor:
+    layer.ties_size(x := as_map(x))
+    for axis, length in ((2, crop_height), (3, crop_width)):
+        x = narrow(x, axis, maximum(x.dims[axis] - length, 0) // 2, length)
+    return x if noadjust else x * 2 - 1

@@ -1,0 +1,165 @@
+"""A Darknet net: number its sections, resolve their references, and open its weights."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ortops.converter.frontends.common.files import File
+from ortops.converter.frontends.common.lowering import Lowering
+from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.parameters import Amount, Binder, Unsupported, keywords
+from ortops.converter.frontends.common.records import Blob, Record, Shape
+from ortops.converter.frontends.common.registry import Rule, darknet_layer
+from ortops.converter.frontends.common.weights import Blobs, Weights
+from ortops.converter.frontends.darknet import cfg
+from ortops.converter.frontends.darknet.weights import DarknetWeights, Stream
+from ortops.errors import ConversionError
+
+HEADS = ("yolo", "Gaussian_yolo", "region", "detection")
+
+_TRAINING_IN_NET = """
+    B1 B2 adam adversarial_lr angle aspect attention augment_speed badlabels_rejection_percentage
+    batch blur burn_in center clip contrastive contrastive_color contrastive_jit_flip cutmix decay
+    dynamic_minibatch ema_alpha eps equidistant_point exposure flip gamma gaussian_noise hue
+    label_smooth_eps learning_rate learning_rate_min loss_scale max_batches max_chart_loss max_crop
+    max_epochs max_ratio min_crop min_ratio mixup momentum mosaic mosaic_bound notruth
+    num_sigmas_reject_badlabels optimized_memory policy power random resize_step saturation scale
+    scales seen seq_scales sequential_subdivisions sgdr_cycle sgdr_mult show_receptive_field step
+    steps subdivisions time_steps track try_fix_nan unsupervised use_cuda_graph
+    weights_reject_freq workspace_size_limit_MB
+"""
+_TRAINING_IN_LAYER = """
+    burnin_update clip dont_update dontsave learning_rate onlyforward smooth stopbackward stream
+    train_only_bn truth wait_stream
+"""
+
+
+@dataclass(frozen=True)
+class _Header:
+    height: Amount = 0
+    width: Amount = 0
+    channels: Amount = 0
+    inputs: Amount = 0
+    letter_box: bool = False
+
+    @property
+    def shape(self) -> Shape | None:
+        if self.channels:
+            return [1, self.channels, self.height or "H", self.width or "W"]
+        return [1, self.inputs] if self.inputs else None
+
+
+@dataclass(frozen=True)
+class _Loading:
+    dontload: bool = False
+    dontloadscales: bool = False
+    numload: Unsupported = False
+
+
+@dataclass
+class DarknetNet(Net):
+    framework = "darknet"
+    registry = darknet_layer
+
+    def needed(self, outputs: Iterable[Blob]) -> list[Record]:
+        """Weights have no names, so a layer's place in the file depends on all before it."""
+        if (outputs := set(outputs)).issuperset(self.outputs):
+            return self.layers
+        wanted = {blob.producer for blob in outputs}
+        last = max((i for i, record in enumerate(self.layers) if record in wanted), default=-1)
+        return self.layers[: last + 1]
+
+    def bind(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
+        binder = cfg.DarknetBinder(record)
+        loading = keywords(_Loading)
+        binder.bind(_Loading, {key: v for key, v in record.fields.items() if key in loading})
+        ignored = {
+            *rule.ignored,
+            *loading,
+            *_TRAINING_IN_LAYER.split(),
+            _reference_key(record) or "",
+        }
+        ignored -= keywords(rule.function).keys()
+        return binder.bind(rule.function, record.fields, ignored), binder
+
+    def weights(self, supplied: Blobs | None) -> Weights:
+        if self.weights_file is None:
+            return _Absent(None, supplied)
+        stream = Stream.open(self.weights_file, lambda: self._count().position)
+        if norms := [record for record in self.layers if record.type == "batchnorm"]:
+            counted = self._count()
+            biases = sum(counted.counts.get(record, 0) for record in norms) // 4
+            stream = replace(stream, batchnorm_bias=stream.count != counted.position - biases)
+        return DarknetWeights(stream, supplied, self.layers[-1] if self.layers else None)
+
+    def _count(self) -> DarknetWeights:
+        """Count the whole net's weights, for the few layouts that only a file's length tells."""
+        counter = DarknetWeights()
+        with contextlib.suppress(ConversionError):
+            Lowering(self, counter).run()
+        return counter
+
+
+class _Absent(DarknetWeights):
+    def take(self, record: Record, index: int, shape: tuple[int, ...], default: Any) -> Any:
+        if (given := self.from_user(record, index, shape)) is None:
+            raise ConversionError("it has weights, but no weights file was given")
+        return given
+
+
+def read(file: File, weights: File | None) -> DarknetNet:
+    first, *sections = cfg.parse(file.text(), file.name)
+    if first.type.lower() not in ("net", "network"):
+        raise ConversionError(f"{file.name}:{first.line}: the first section must be [net]")
+    binder = cfg.DarknetBinder(first)
+    header = _Header(**binder.bind(_Header, first.fields, _TRAINING_IN_NET.split()))
+    if binder.problems:
+        raise ConversionError(*binder.problems)
+    net = DarknetNet(file, weights_file=weights, warnings=binder.warnings)
+    net.inputs[previous := Blob("data")] = header.shape
+    net.declared = {"data": header.shape} if header.shape else {}
+    has_old_reorg = any(record.type.lower() == "reorg_old" for record in sections)
+    for index, record in enumerate(sections):
+        if has_old_reorg and record.type.lower() == "reorg":
+            problem = "beside [reorg_old] it is ambiguous; write [reorg3d] for space-to-depth"
+            record.problems.append(record.says(problem))
+        if record.type in darknet_layer:
+            record.type = darknet_layer[record.type].types[0]
+        record.name = f"{'conv' if record.type == 'convolutional' else record.type.lower()}_{index}"
+        record.inputs = [previous] * (record.type != "route") + _sources(
+            record, net.layers, net.warnings
+        )
+        record.outputs = [previous := Blob(record.name, record)]
+        net.layers.append(record)
+    heads = [record for record in sections if record.type in HEADS]
+    ends = heads or [record for record in sections if record.type != "cost"][-1:]
+    net.outputs = [record.outputs[0] for record in ends]
+    resize = "letterbox" if header.letter_box else "stretch" if heads else "crop"
+    net.preprocess = {"channels": "rgb", "scale": 1 / 255, "resize": resize, "align_corners": True}
+    return net
+
+
+def _sources(record: Record, earlier: list[Record], warnings: list[str]) -> list[Blob]:
+    """Resolve the references of a route, a shortcut or their kin."""
+    if (key := _reference_key(record)) is None:
+        return []
+    if key not in record.fields:
+        record.problems.append(record.says(f"{key} is missing"))
+        return []
+    binder = cfg.DarknetBinder(record)
+    try:
+        references = binder.read(key, list[int], record.fields[key])
+        warnings += binder.warnings
+        return [cfg.referenced(earlier, at).outputs[0] for at in references]
+    except ValueError as error:
+        record.problems.append(record.says(f"{key}: {error}", record.fields[key][0].line))
+        return []
+
+
+def _reference_key(record: Record) -> str | None:
+    """A layer that needs more than the previous one's output names its sources in `from`."""
+    if record.type == "route":
+        return "layers"
+    rule = darknet_layer.get(record.type)
+    return "from" if rule and not rule.accepts(1) else None

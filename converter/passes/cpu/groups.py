@@ -1,0 +1,36 @@
+"""A convolution whose groups are narrower than a block merges them, with zeros between them.
+
+Cost: the products grow by the number of groups merged, but run in the blocked kernel, which is
+several times faster than one small matrix product for each group.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops.converter.graph import Tensor
+from ortops.converter.graph.rewriting import rewrite
+from ortops.converter.passes.cpu import costs
+from ortops.converter.passes.cpu.layers import Convolution
+
+_MOST_MERGED = 4
+
+
+def merge_groups(model: ir.Model) -> None:
+    rewrite(model, _merge)
+
+
+def _merge(node: ir.Node) -> Tensor | None:
+    if (conv := Convolution.of(node)) is None or conv.groups == 1 or conv.is_depthwise:
+        return None
+    filters, channels = len(conv.weights) // conv.groups, conv.weights.shape[1]
+    block = costs.block_size()
+    merged = min(block // math.gcd(block, filters, channels), conv.groups)
+    if not 1 < merged <= _MOST_MERGED or conv.groups % merged:
+        return None
+    own = conv.weights.reshape(-1, merged, filters, 1, channels, *conv.kernel)
+    mask = np.eye(merged, dtype=own.dtype).reshape(merged, 1, merged, 1, 1, 1)
+    weights = (own * mask).reshape(len(conv.weights), -1, *conv.kernel)
+    return replace(conv, weights=weights, groups=conv.groups // merged).build()

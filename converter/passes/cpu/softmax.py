@@ -1,0 +1,36 @@
+"""A Softmax over a map's channels is spelled out, and one over pairs becomes a Sigmoid.
+
+Cost: ONNX Runtime transposes the classes to the last axis, then takes about 20 ns for each row
+however short. That loses to a few whole passes when the rows are many.
+"""
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.rewriting import rewrite
+from ortops.converter.graph.shapes import FLOAT, reduce
+from ortops.converter.passes.cpu.layers import is_map
+
+_FEWEST_ROWS = 1000
+
+
+def expand_softmax(model: ir.Model) -> None:
+    rewrite(model, _expand)
+
+
+def _expand(node: ir.Node) -> Tensor | None:
+    if node.op_type != "Softmax" or not isinstance(x := node.inputs[0], Tensor) or x.dtype != FLOAT:
+        return None
+    axis = x.axis(node.attributes.get_int("axis", -1))
+    others = [size or _FEWEST_ROWS for size in x.sizes[1:axis] + x.sizes[axis + 1 :]]
+    if math.prod(others) < _FEWEST_ROWS:
+        return None
+    if axis == x.rank - 1 and x.sizes[axis] == 2:
+        return op.Sigmoid(op.MatMul(x, np.array([[1.0, -1.0], [-1.0, 1.0]])))
+    if axis == 1 and is_map(x):
+        powers = op.Exp(x - reduce("Max", x, [1]))
+        return powers / reduce("Sum", powers, [1])
+    return None

@@ -1,0 +1,199 @@
+"""Let a model take a uint8 picture of any size, and give boxes in that picture."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops.converter.frontends.blocks.resampling import bilinear
+from ortops.converter.frontends.caffe.caffemodel import read_blob
+from ortops.converter.frontends.common.files import File, Source
+from ortops.converter.graph import Array, Dim, Tensor, building, op
+from ortops.converter.graph.inference import named_sizes
+from ortops.converter.graph.shapes import (
+    cast,
+    concat,
+    maximum,
+    minimum,
+    narrow,
+    pad,
+    reduce,
+    split,
+    transpose,
+)
+from ortops.core.metadata import Metadata
+from ortops.errors import ConversionError, suggestion
+
+INPUT = "image"
+_LUMA = {"r": 0.299, "g": 0.587, "b": 0.114}
+_CHOICES = {
+    "resize": ("stretch", "letterbox", "crop"),
+    "channels": ("rgb", "bgr"),
+    "picture": ("rgb", "bgr"),
+}
+
+
+@dataclass(frozen=True)
+class Preprocess:
+    """The net is fed (resized picture - mean) * scale. None stands for the framework's way."""
+
+    resize: Literal["stretch", "letterbox", "crop"] | None = None
+    channels: Literal["rgb", "bgr"] | None = None  # the order that the net was trained on
+    mean: float | Sequence[float] | Array | Source | None = None  # in the net's order
+    scale: float | Sequence[float] | None = None
+    size: Sequence[int] | None = None  # (height, width), for a net whose size is symbolic
+    align_corners: bool | None = None
+    picture: Literal["rgb", "bgr"] | None = None  # the order that callers feed
+    in_graph: bool = True  # False only records the rest, for `ortops run` and for calibration
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise ConversionError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        if self.size is not None and (len(self.size) != 2 or min(self.size) < 1):
+            raise ConversionError(f"size must be a positive height and width, not {self.size}")
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Preprocess":
+        known = [item.name for item in dataclasses.fields(cls)]
+        for key in settings.keys() - known:
+            raise ConversionError(f"preprocess has no setting {key!r}.{suggestion(key, known)}")
+        return cls(**settings)
+
+    def over(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """Return complete settings as plain data, with a mean file read in."""
+        plain = {"resize": "stretch", "channels": "bgr", "picture": "rgb", "align_corners": False}
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        settings = {**plain, "mean": 0, "scale": 1, **defaults, **given}
+        if isinstance(settings["mean"], str | bytes | os.PathLike):
+            settings["mean"] = _read_mean(File(settings["mean"], "mean"))
+        for key in settings.keys() & {"mean", "scale", "size"}:
+            values = np.asarray(settings[key])
+            if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+                raise ConversionError(f"{key} must hold finite numbers")
+            settings[key] = values.tolist()
+        return settings
+
+
+def _read_mean(file: File) -> Array:
+    file.check_genuine()
+    data = file.read()
+    mean = (
+        np.load(io.BytesIO(data)) if data.startswith(b"\x93NUMPY") else read_blob(data, file.name)
+    )
+    return mean[0] if mean.ndim == 4 else mean
+
+
+def picture_input(graph: ir.Graph) -> ir.Value:
+    for value in graph.inputs:
+        if value.shape is not None and len(value.shape) == 4 and value.shape[1] in (1, 3):
+            return value
+    shapes = ", ".join(f"{value.name!r} {value.shape}" for value in graph.inputs)
+    raise ConversionError(f"a picture needs an input of [N, 1 or 3, H, W]; the model has {shapes}")
+
+
+def add_preprocess(model: ir.Model, metadata: Metadata) -> None:
+    """Put the metadata's preprocessing in front of the net."""
+    graph, settings = model.graph, metadata.preprocess
+    data = picture_input(graph)
+    assert data.shape is not None
+    batch, channels, *own = named_sizes(data.shape)
+    others = [value.name for value in (*graph.inputs, *graph.outputs) if value is not data]
+    picture = Tensor(
+        name=INPUT if INPUT not in others else f"{INPUT}_uint8",
+        shape=ir.Shape([batch, "image_height", "image_width", 3]),
+        type=ir.TensorType(ir.DataType.UINT8),
+    )
+    for value in (data, *graph.initializers.values(), *(v for n in graph for v in n.outputs)):
+        if value.name == picture.name:
+            value.name = f"preprocess/{picture.name}"
+    with building(graph, reserved=[str(picture.name)]) as builder:
+        builder.scope = "preprocess"
+        x = cast(transpose(picture, 0, 3, 1, 2))
+        wished = settings.get("size") or x.dims[2:]
+        size = [o if isinstance(o, int) else w for o, w in zip(own, wished, strict=True)]
+        scaled = _scaled_size(x.dims[2:], size, settings["resize"])
+        x = bilinear(x, *scaled, align_corners=settings["align_corners"])
+        if settings["resize"] != "stretch":
+            x, margins = _centred(x, size, settings["resize"])
+            _restore_boxes(graph, metadata, size, scaled, margins)
+        x = _normalized(x.shaped([x.dims[0], 3, *size]), channels == 1, settings)
+        data.replace_all_uses_with(x)
+    graph.inputs[graph.inputs.index(data)] = picture
+    graph.sort()
+    settings["in_graph"] = True
+    if np.ndim(settings["mean"]) == 3:  # the graph holds the whole mean picture now
+        settings["mean"] = np.mean(settings["mean"], axis=(1, 2)).tolist()
+
+
+def _scaled_size(picture: Sequence[Dim], size: Sequence[Dim], resize: str) -> list[Dim]:
+    """Keep the aspect: fit inside `size` for a letterbox, cover it for a crop."""
+    if resize == "stretch":
+        return list(size)
+    bound = minimum if resize == "letterbox" else maximum
+    return [maximum(bound(size[a], picture[a] * size[1 - a] // picture[1 - a]), 1) for a in (0, 1)]
+
+
+def _centred(x: Tensor, size: Sequence[Dim], resize: str) -> tuple[Tensor, list[Dim]]:
+    """Bring x to `size`, and say where its corner then lies."""
+    spare = [wanted - own for wanted, own in zip(size, x.dims[2:], strict=True)]
+    if resize == "letterbox":
+        margins = [room // 2 for room in spare]
+        return pad(x, margins, [room - room // 2 for room in spare], 127.5), margins
+    starts = [-room // 2 for room in spare]
+    return narrow(narrow(x, 2, starts[0], size[0]), 3, starts[1], size[1]), [-s for s in starts]
+
+
+def _normalized(x: Tensor, grey: bool, settings: Mapping[str, Any]) -> Tensor:
+    if grey:
+        x = reduce("Sum", x * np.reshape([_LUMA[c] for c in settings["picture"]], (3, 1, 1)), [1])
+    elif settings["picture"] != settings["channels"]:
+        x = op.Gather(x, [2, 1, 0], axis=1)
+    mean, scale = np.array(settings["mean"]), np.array(settings["scale"])
+    for name, values, ranks in (("mean", mean, (0, 1, 3)), ("scale", scale, (0, 1))):
+        if values.ndim not in ranks or values.shape[:1] not in ((), (1,), (x.fixed(1),)):
+            raise ConversionError(
+                f"{name} has the shape {list(values.shape)}, but the net has {x.fixed(1)} channels"
+            )
+    mean = _mean_picture(mean, x) if mean.ndim == 3 else mean.reshape(-1, 1, 1)
+    x = x - mean if mean.any() else x
+    return x * scale.reshape(-1, 1, 1) if (scale != 1).any() else x
+
+
+def _mean_picture(mean: Array, x: Tensor) -> Array:
+    """Crop the centre, as Caffe does; a picture that does not cover the input gives its average."""
+    height, width = x.sizes[2:]
+    if height is None or width is None or mean.shape[1] < height or mean.shape[2] < width:
+        return np.asarray(mean.mean(axis=(1, 2), keepdims=True))
+    top, left = (mean.shape[1] - height) // 2, (mean.shape[2] - width) // 2
+    return mean[:, top : top + height, left : left + width]
+
+
+def _restore_boxes(
+    graph: ir.Graph,
+    metadata: Metadata,
+    size: Sequence[Dim],
+    scaled: Sequence[Dim],
+    margins: Sequence[Dim],
+) -> None:
+    """Move boxes from the net's frame to the picture's; both run from 0 to 1."""
+    extent = cast(scaled[::-1])
+    gain, shift = cast(size[::-1]) / extent, cast(margins[::-1]) / extent
+    for position, output in enumerate(graph.outputs):
+        if output.name not in (*metadata.heads, *metadata.detections):
+            continue
+        table = op.Identity(output)
+        if output.name in metadata.heads:
+            centre, span, rest = split(table, [2, 2, table.fixed(2) - 4], 2)
+            moved = concat([centre * gain - shift, span * gain, rest], 2)
+        else:
+            rest, low, high = split(table, [3, 2, 2], 3)
+            moved = concat([rest, low * gain - shift, high * gain - shift], 3)
+            moved = op.Where(narrow(table, 3, 1, 1) < 0, table, moved)
+        graph.outputs[position] = moved
+        moved.name, output.name = output.name, moved.name

@@ -1,0 +1,68 @@
+"""The part of a net that may lose precision: all that leads up to its last learned layers."""
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+
+from ortops.converter.graph.rewriting import constant, layer_of
+
+_LEARNED = ("Conv", "ConvTranspose", "Gemm", "LSTM", "RNN")
+_CHOOSING = ("ArgMax", "NonMaxSuppression", "NonZero", "TopK")
+
+
+def is_learned(node: ir.Node) -> bool:
+    return node.op_type in _LEARNED and constant(node.inputs[1]) is not None
+
+
+def is_float(value: ir.Value | None) -> bool:
+    return value is not None and value.dtype == ir.DataType.FLOAT
+
+
+def backbone(graph: ir.Graph) -> list[ir.Node]:
+    """Return the learned nodes and what they depend on, in order. Decoding comes after these.
+
+    It ends at a choice, such as of region proposals: past that, two runs need not line up.
+    """
+    late: set[ir.Node] = set()
+    for node in graph:
+        if node.op_type in _CHOOSING or not late.isdisjoint(node.predecessors()):
+            late.add(node)
+    needed: set[ir.Node] = set()
+    for node in reversed(graph):
+        if (is_learned(node) and node not in late) or not needed.isdisjoint(node.successors()):
+            needed.add(node)
+    return [node for node in graph if node in needed]
+
+
+def heads(nodes: list[ir.Node]) -> list[ir.Node]:
+    """Return the nodes that end a backbone. They are learned, and nothing learned follows them."""
+    inside = set(nodes)
+    return [node for node in nodes if inside.isdisjoint(node.successors())]
+
+
+def activations(nodes: list[ir.Node]) -> list[ir.Value]:
+    """Return the float values that these nodes read or make, without the constants."""
+    values = (value for node in nodes for value in (*node.inputs, *node.outputs))
+    return list(dict.fromkeys(v for v in values if v and is_float(v) and v.const_value is None))
+
+
+def exits(nodes: list[ir.Node]) -> list[ir.Value]:
+    """Return the float values that these nodes make for the rest of the graph."""
+    inside = set(nodes)
+    return [
+        value
+        for node in nodes
+        for value in filter(is_float, node.outputs)
+        if value.is_graph_output() or not inside.issuperset(value.consumers())
+    ]
+
+
+def whole_layers(nodes: list[ir.Node], fits: Callable[[ir.Node], bool]) -> set[ir.Node]:
+    """Return the float nodes of those layers whose every float node fits.
+
+    The steps within a layer, such as the squares of a normalization, need more precision than its
+    result does.
+    """
+    floats = [node for node in nodes if any(map(is_float, node.outputs))]
+    unfit = {layer_of(node) for node in floats if not fits(node)}
+    return {node for node in floats if layer_of(node) not in unfit}

@@ -1,0 +1,27 @@
+"""A run of reshapes that ends in the shape it began with goes."""
+
+import onnx_ir as ir
+
+from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.rewriting import rewrite
+
+_VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
+
+
+def drop_round_trips(model: ir.Model) -> None:
+    rewrite(model, _drop)
+
+
+def _drop(node: ir.Node) -> Tensor | None:
+    shape = node.outputs[0].shape
+    if shape is None or shape.has_unknown_dim():
+        return None
+    step: ir.Node | None = node
+    while step and step.op_type in _VIEWS and (x := step.inputs[0]):
+        step = x.producer()
+        # The Reshape after a Python kernel stays: it is what reports the kernel's failure.
+        if step and step.domain:
+            return None
+        if x.shape == shape:
+            return op.Identity(x)
+    return None

@@ -1,0 +1,1 @@
+"""Plain values that every other part shares. Nothing here imports onnx or the converter."""
