@@ -19,7 +19,7 @@ import numpy as np
 
 import ortops
 from ortops import dnn
-from ortops.converter.graph import Array
+from ortops.converter import Array
 
 ROUNDS = 9
 START = """

@@ -26,7 +26,7 @@ from rich.console import Console
 from rich.table import Table
 
 import ortops
-from ortops.converter.graph import Array
+from ortops.converter import Array
 
 NAMED = [
     "darknet/zoo-yolov2@416",

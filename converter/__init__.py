@@ -1,22 +1,46 @@
-"""Convert Caffe and Darknet models to ONNX, and teach the converter new layers."""
+"""Convert Caffe and Darknet models to ONNX, and teach the converter new layers.
 
-from ortops.converter.frontends.common.lowering import Layer
+The rest of ortops imports only what is listed here.
+"""
+
+from ortops.converter.conversion import Conversion, LayerReport
+from ortops.converter.frontends.common.context import LayerContext
+from ortops.converter.frontends.common.definition import LAYER_PREFIX, Definition
 from ortops.converter.frontends.common.numpy_layers import numpy_layer
+from ortops.converter.frontends.common.records import Fields, Record
 from ortops.converter.frontends.common.registry import caffe_layer, darknet_layer
-from ortops.converter.graph import Tensor, op, shapes
-from ortops.converter.passes.deploy.nms import Nms
-from ortops.converter.passes.deploy.preprocess import Preprocess
-from ortops.converter.pipeline import convert
+from ortops.converter.frontends.single_layer import single_layer
+from ortops.converter.graph import Array, Tensor, op, shapes
+from ortops.converter.passes.deploy.feeding import picture_feeder
+from ortops.converter.passes.precision.drift import describe as describe_drift
+from ortops.converter.pipeline import convert, finish, lower, read, reopen
+from ortops.core.options import Nms, Options
+from ortops.core.preprocess import Preprocess
 
 __all__ = [
-    "Layer",
+    "LAYER_PREFIX",
+    "Array",
+    "Conversion",
+    "Definition",
+    "Fields",
+    "LayerContext",
+    "LayerReport",
     "Nms",
+    "Options",
     "Preprocess",
+    "Record",
     "Tensor",
     "caffe_layer",
     "convert",
     "darknet_layer",
+    "describe_drift",
+    "finish",
+    "lower",
     "numpy_layer",
     "op",
+    "picture_feeder",
+    "read",
+    "reopen",
     "shapes",
+    "single_layer",
 ]

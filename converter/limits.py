@@ -2,7 +2,6 @@
 
 from ortops.errors import ConversionError
 
-DEFINITION_BYTES = 8 * 2**20
 NESTING = 32
 LAYERS = 50_000
 PARTS = 1024  # of one layer: anchors, priors in a cell, or groups of a route

@@ -1,80 +1,63 @@
-"""Finish a model for the runtime that will load it."""
+"""For each destination: its passes, its precision policy and its opsets."""
 
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import onnx
-import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass, NameFixPass
 
-from ortops import __version__, ops
-from ortops.converter.passes.simplify.constants import fold_constants
-from ortops.converter.passes.simplify.identities import drop_identities
+from ortops import ops
+from ortops.converter.graph.rewriting import Pass
+from ortops.converter.passes import cpu
+from ortops.converter.passes.bodies import attach_bodies, inline_bodies, refuse_python_ops
+from ortops.converter.passes.names import name_weights
+from ortops.converter.passes.precision import pack_weights
+from ortops.core.options import Options, Target, Tune
 from ortops.errors import ConversionError
 
-Target: TypeAlias = Literal["onnxruntime", "standard"]
+
+@dataclass(frozen=True)
+class Destination:
+    passes: Sequence[Pass] = ()
+    half_arithmetic: bool = True  # or else float16 only halves the file
+
+
+_TUNINGS: dict[Tune, Destination] = {
+    None: Destination(),
+    "cpu": Destination(cpu.PASSES, half_arithmetic=False),
+}
+_TARGETS: dict[Target, Sequence[Pass]] = {
+    "onnxruntime": (attach_bodies,),
+    "standard": (inline_bodies, refuse_python_ops),
+}
+
+
+def destination(options: Options) -> Destination:
+    tuning = _TUNINGS[options.tune]
+    # Tuning reads plain weights, so they are packed after it.
+    packing = [] if options.precision == "float32" else [pack_weights]
+    return replace(
+        tuning, passes=[*tuning.passes, *packing, *_TARGETS[options.target], name_weights]
+    )
 
 
 def check_opset(opset: int) -> None:
-    if not isinstance(opset, int) or opset < ops.OLDEST_OPSET or not _loads(opset):
+    if opset < ops.OLDEST_OPSET or not _loads(opset):
         newest = next(filter(_loads, range(onnx.defs.onnx_opset_version(), 0, -1)))
         raise ConversionError(
             f"opset must lie between {ops.OLDEST_OPSET} and {newest}, the newest that this "
-            f"ONNX Runtime loads, not {opset!r}"
+            f"ONNX Runtime loads, not {opset}"
         )
 
 
 def _loads(opset: int) -> bool:
     if opset <= 21 or opset > onnx.defs.onnx_opset_version():  # every supported release loads 21
         return opset <= 21
-    import onnxruntime as ort
+    from ortops.session import InferenceSession
 
     header = f'<ir_version: 10, opset_import: ["": {opset}]>'
     trial = onnx.parser.parse_model(f"{header} trial (float x) => (float y) {{y = Identity(x)}}")
     try:
-        ort.InferenceSession(trial.SerializeToString(), providers=["CPUExecutionProvider"])
+        InferenceSession(trial, providers=["CPUExecutionProvider"])
     except Exception:  # ONNX Runtime's errors share no narrower base
         return False
     return True
-
-
-def new_model(graph: ir.Graph) -> ir.Model:
-    """Wrap a graph, at the oldest IR version that has its opset and functions."""
-    opset = onnx.helper.make_opsetid("", graph.opset_imports[""])
-    version = min(10, max(8, onnx.helper.find_min_ir_version_for([opset])))
-    return ir.Model(graph, ir_version=version, producer_name="ortops", producer_version=__version__)
-
-
-def attach_bodies(model: ir.Model) -> None:
-    """Give each custom node its body in standard ONNX, and import only the domains in use."""
-    used = {(node.domain, node.op_type) for node in model.graph.all_nodes()}
-    model.functions.clear()
-    for body in ops.functions(model.opset_imports[""]):
-        if (body.domain, body.name) in used:
-            function = ir.serde.deserialize_function(body)
-            model.functions[function.identifier()] = function
-    for domain in model.opset_imports.keys() - {"", *(domain for domain, _ in used)}:
-        del model.opset_imports[domain]
-
-
-def inline_bodies(model: ir.Model) -> None:
-    """Put the bodies in the place of the ai.ortops nodes, and fold what is then constant."""
-    attach_bodies(model)
-    if model.functions:
-        InlinePass()(model)
-        NameFixPass()(model)
-        fold_constants(model)
-        drop_identities(model)
-        attach_bodies(model)
-
-
-def finish(model: ir.Model, target: Target) -> None:
-    if target == "onnxruntime":
-        attach_bodies(model)
-        return
-    inline_bodies(model)
-    for node in model.graph.all_nodes():
-        if node.domain:
-            raise ConversionError(
-                f"{node.name!r} runs in Python, so target='standard' cannot hold it; "
-                "write the layer as ONNX nodes"
-            )

@@ -1,17 +1,12 @@
 """From a picture to labelled results, with the steps that a converted file does not hold yet."""
 
 import os
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import onnx
-import onnx_ir as ir
 
-from ortops.converter.graph import Array
-from ortops.converter.passes.deploy.labels import Labels, read_labels
-from ortops.converter.passes.deploy.nms import Nms, add_nms
-from ortops.converter.passes.deploy.preprocess import Preprocess, add_preprocess
+from ortops.converter import Array, Conversion, Nms, Options, finish
 from ortops.core.metadata import Metadata
 from ortops.core.pictures import Pixels
 from ortops.kernels import Backend
@@ -21,34 +16,25 @@ from ortops.session import InferenceSession, internal_options
 class Predictor:
     def __init__(
         self,
-        proto: onnx.ModelProto,
+        conversion: Conversion,
+        options: Options,
         *,
         folder: str | os.PathLike[str] = ".",
-        preprocess: Mapping[str, Any],
-        thresholds: Mapping[str, float],
-        labels: Labels | None = None,
         backend: Backend = "auto",
     ) -> None:
         """`folder` holds the model's external data, if it has any."""
-        model = ir.from_proto(proto)
-        self.metadata = metadata = Metadata.of(proto)
-        if not metadata.preprocess.get("in_graph"):
-            metadata.preprocess = Preprocess.of(preprocess).over(metadata.preprocess)
-            add_preprocess(model, metadata)
-        elif preprocess:
-            raise ValueError("this file holds its preprocessing; convert it again to change that")
-        built_in = metadata.options.get("nms") or {}
-        nms = Nms(**{**built_in, **thresholds})
-        if metadata.heads:
-            add_nms(model, nms, metadata)
-        elif nms.score_threshold < built_in.get("score_threshold", 0) or (
-            "iou_threshold" in thresholds and nms.iou_threshold != built_in.get("iou_threshold")
+        built_in, wanted = conversion.options.get("nms") or {}, options.nms or Nms()
+        self.threshold, iou = wanted.over(**built_in)
+        if not conversion.decoding.heads and (
+            self.threshold < built_in.get("score_threshold", 0)
+            or wanted.iou_threshold not in (None, built_in.get("iou_threshold"))
         ):
             raise ValueError("this model holds its own suppression, whose thresholds are fixed")
-        self.threshold = nms.score_threshold
-        self.labels = (metadata.labels or []) if labels is None else read_labels(labels, metadata)
-        options = internal_options(folder=folder)
-        self.session = InferenceSession(ir.to_proto(model), options, backend=backend)
+        nms = Nms(self.threshold, iou) if conversion.decoding.heads else None
+        proto = finish(conversion, replace(options, nms=nms))
+        self.metadata = Metadata.of(proto)
+        self.labels = self.metadata.labels or []
+        self.session = InferenceSession(proto, internal_options(folder=folder), backend=backend)
         self.input, *others = sorted(self.session.get_inputs(), key=lambda x: "uint8" not in x.type)
         if others:
             names = ", ".join(repr(other.name) for other in others)

@@ -12,7 +12,7 @@ from nets import SSD, YOLO
 
 import ortops
 from ortops.converter import caffe_layer, darknet_layer
-from ortops.converter.frontends.caffe.net import own_blocks
+from ortops.converter.frontends.caffe.definition import own_blocks
 from ortops.converter.frontends.common.parameters import keywords
 
 NUMBERS = [

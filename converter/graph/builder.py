@@ -19,6 +19,7 @@ from ortops.errors import ConversionError
 
 Array: TypeAlias = npt.NDArray[Any]
 
+LAYER = "ortops.layer"  # the key of a node's metadata that names the layer that it stands for
 SHARED_SIZE = 64  # constants up to this size are stored once per value
 
 
@@ -119,13 +120,17 @@ def _equals(operand: Operand, number: int) -> bool:
     return isinstance(operand, int | float) and operand == number
 
 
+def layer_of(node: ir.Node) -> str:
+    return node.metadata_props.get(LAYER) or node.name or "graph"
+
+
 class Builder:
     """Appends nodes to a graph, and gives every value a unique name and its shape."""
 
     def __init__(self, graph: ir.Graph, reserved: Iterable[str] = ()) -> None:
         self.root = self.graph = graph
         self.opset = graph.opset_imports[""]
-        self.scope = "graph"  # starts the names of new nodes: the layer that they stand for
+        self.scope = "graph"  # the layer that new nodes stand for
         nodes = list(graph.all_nodes())
         values = [*graph.inputs, *(value for node in nodes for value in node.outputs)]
         names = [
@@ -135,6 +140,8 @@ class Builder:
             *(n.name for n in nodes),
         ]
         self._taken = dict.fromkeys(names, 1)
+        for value in (*values, *graph.initializers.values()):
+            value.__class__ = Tensor  # which adds methods alone, so any graph can be built on
         self._computed = 0
         self._constants: dict[object, Tensor] = {}
         self._dims: ChainMap[Tensor, tuple[Dim, ...]] = ChainMap()
@@ -196,7 +203,9 @@ class Builder:
         results = tuple(Tensor(name=self.unique(f"{name}:{index}")) for index in range(outputs))
         values = [None if operand is None else self.value(operand) for operand in inputs]
         settings = [_attribute(key, value) for key, value in attributes.items()]
-        self.graph.append(ir.Node(domain, op_type, values, settings, outputs=results, name=name))
+        node = ir.Node(domain, op_type, values, settings, outputs=results, name=name)
+        node.metadata_props[LAYER] = self.scope
+        self.graph.append(node)
         self.root.opset_imports.setdefault(domain, 1)
         return results
 

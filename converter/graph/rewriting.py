@@ -1,12 +1,70 @@
 """What every pass needs: match nodes, replace them, and remove what is left over."""
 
+import functools
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import onnx_ir as ir
+from onnx_ir.passes.common import IdentityEliminationPass, ShapeInferencePass
 
-from ortops.converter.graph import Array, Tensor, building
-from ortops.converter.graph.builder import SHARED_SIZE
+from ortops.converter.graph import Array, Tensor, building, current
+from ortops.converter.graph.builder import SHARED_SIZE, layer_of
+
+# A pass changes any model in place, and returns whether it did.
+Pass: TypeAlias = Callable[[ir.Model], bool]
+NodeRule: TypeAlias = Callable[[ir.Node], ir.Value | None]
+
+
+def apply(passes: Iterable[Pass], model: ir.Model) -> bool:
+    return any([each(model) for each in passes])  # noqa: C419 (all must run)
+
+
+def graph_pass(change: Callable[[ir.Model], object]) -> Pass:
+    """Make a pass of a function that builds on the graph with `op`, and may leave it untidy."""
+
+    @functools.wraps(change)
+    def run(model: ir.Model) -> bool:
+        graph = model.graph
+        if any(value.type is None for node in graph for value in node.outputs if value.name):
+            ShapeInferencePass(check_type=False, strict_mode=False)(model)  # it came from a file
+        before = [(node, node.inputs) for node in graph]
+        with building(graph):
+            change(model)
+        if changed := before != [(node, node.inputs) for node in graph]:
+            prune(model)
+            graph.sort()
+        return changed
+
+    return run
+
+
+def node_pass(rule: NodeRule) -> Pass:
+    """Make a pass of a rule for `rewrite`."""
+    return functools.wraps(rule)(graph_pass(lambda model: rewrite(model, rule)))
+
+
+def rewrite(model: ir.Model, rule: NodeRule) -> None:
+    """Offer each standard node to `rule`, which may build a stand-in for its first output."""
+    builder = current()
+    for node in list(model.graph):
+        if node.graph is model.graph and not node.domain and _is_typed(node):
+            builder.scope = layer_of(node)
+            if (new := rule(node)) is not None:
+                replace(node.outputs[0], new)
+                builder.forget_dims()
+
+
+def _is_typed(node: ir.Node) -> bool:
+    return all(value.type is not None for value in (*node.inputs, *node.outputs) if value)
+
+
+def work_on(node: ir.Node) -> None:
+    """Let the nodes that are built next stand for this one's layer."""
+    current().scope = layer_of(node)
+
+
+def drop_identities(model: ir.Model) -> bool:
+    return IdentityEliminationPass()(model).modified
 
 
 def constant(value: ir.Value | None) -> Array | None:
@@ -28,11 +86,6 @@ def private_producer(value: ir.Value | None) -> ir.Node | None:
     if value is None or value.is_graph_output() or len(value.uses()) != 1:
         return None
     return value.producer()
-
-
-def layer_of(node: ir.Node) -> str:
-    """Nodes are named `<layer>/<operator>`."""
-    return (node.name or "").rpartition("/")[0] or "graph"
 
 
 def replace(old: ir.Value, new: ir.Value) -> None:
@@ -72,25 +125,13 @@ def _discard(values: Iterable[ir.Value | None]) -> None:
             node.graph.remove(node)
 
 
-def prune(graph: ir.Graph) -> None:
-    nodes = list(graph.all_nodes())
-    _discard(value for node in nodes for value in node.outputs)
-    for name, value in list(graph.initializers.items()):
-        if not value.uses() and not value.is_graph_output():
-            del graph.initializers[name]
-
-
-def rewrite(model: ir.Model, rule: Callable[[ir.Node], ir.Value | None]) -> None:
-    """Offer each standard node to `rule`, which may build a stand-in for its first output."""
+def prune(model: ir.Model) -> bool:
+    """Remove what no output needs. onnx-ir's pass keeps what a dead Loop's body reads."""
     graph = model.graph
-    with building(graph) as builder:
-        before = list(graph)
-        for node in before:
-            if node.graph is graph and not node.domain:
-                builder.scope = layer_of(node)
-                if (new := rule(node)) is not None:
-                    replace(node.outputs[0], new)
-                    builder.forget_dims()
-    if list(graph) != before:
-        prune(graph)
-        graph.sort()
+    before = len(graph), len(graph.initializers)
+    _discard([value for node in graph.all_nodes() for value in node.outputs])
+    read = {value for node in graph.all_nodes() for value in node.inputs}
+    for name, value in list(graph.initializers.items()):
+        if not (value in read or value.is_graph_output() or value.is_graph_input()):
+            del graph.initializers[name]
+    return before != (len(graph), len(graph.initializers))

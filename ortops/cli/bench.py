@@ -19,9 +19,8 @@ from ortops.cli import options, terminal
 if TYPE_CHECKING:
     import onnx
 
-    from ortops.converter.graph import Array
+    from ortops.converter import Array
 
-_TYPICAL_SIDE = 416
 _FEWEST_RUNS = 3
 _MOST_PROFILED_RUNS = 20
 
@@ -133,28 +132,20 @@ def _time(run: Callable[[], object], seconds: float) -> list[float]:
 
 def _noise(proto: onnx.ModelProto, names: list[str], shapes: Any) -> dict[str, Array]:
     """Make seeded inputs. A map gets the range that a picture would have."""
-    import numpy as np
     import onnx
 
     from ortops.core.metadata import Metadata
+    from ortops.core.samples import seeded_input
 
     shapes = {names[0]: shapes} if isinstance(shapes, list) and names else shapes or {}
     if unknown := shapes.keys() - set(names):
         raise ValueError(f"the model has no input {min(unknown)!r}; it has {names}")
     settings = Metadata.of(proto).preprocess
-    random, feeds = np.random.default_rng(0), {}
+    feeds = {}
     for x in (x for x in proto.graph.input if x.name in names):
         dtype = onnx.helper.tensor_dtype_to_np_dtype(x.type.tensor_type.elem_type)
         own = shapes.get(x.name) or [d.dim_value or None for d in x.type.tensor_type.shape.dim]
-        usual = [1, *[_TYPICAL_SIDE] * len(own)]
-        if len(own) == 4 and dtype != np.uint8:
-            usual[2:] = settings.get("size") or usual[2:]
-        values = random.random([d if isinstance(d, int) else usual[a] for a, d in enumerate(own)])
-        if dtype == np.uint8:
-            values *= 255
-        elif values.ndim == 4 and settings:
-            values = (values * 255 - np.mean(settings["mean"])) * np.mean(settings["scale"])
-        feeds[x.name] = np.asarray(values, dtype)
+        feeds[x.name] = seeded_input(own, dtype, settings)
     return feeds
 
 
@@ -199,7 +190,8 @@ def _owners(proto: onnx.ModelProto) -> Iterator[tuple[str, str]]:
     """Pair node and value names with a layer. An activation's value is its convolution's."""
     convolved: dict[str, str] = {}
     for node in proto.graph.node:
-        layer = node.name.rpartition("/")[0] or node.name or node.op_type
+        layer = next((p.value for p in node.metadata_props if p.key == "ortops.layer"), None)
+        layer = layer or node.name.rpartition("/")[0] or node.name or node.op_type
         yield node.name, layer
         if node.op_type == "Conv":
             convolved[node.output[0]] = layer

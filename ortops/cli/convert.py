@@ -67,11 +67,8 @@ def convert(
     settings["in_graph"] = bool(settings) if preprocess is None else preprocess
     thresholds = options.take_thresholds(keywords)
     with terminal.progress():
-        from ortops.converter import Nms
-
-        suppression = Nms(**thresholds) if nms or thresholds else False
         model = ortops.convert(
-            definition, weights, nms=suppression, preprocess=settings, **keywords
+            definition, weights, nms=thresholds or nms, preprocess=settings, **keywords
         )
         logging.getLogger("ortops").info("Writing the file")
         files = ortops.save(model, output)
@@ -81,7 +78,7 @@ def convert(
 def _summarize(model: onnx.ModelProto, files: list[Path]) -> None:
     import onnx
 
-    from ortops.converter.passes.precision.drift import describe
+    from ortops.converter import describe_drift
     from ortops.core.metadata import Metadata
 
     for role, values in (("input", model.graph.input), ("output", model.graph.output)):
@@ -95,7 +92,9 @@ def _summarize(model: onnx.ModelProto, files: list[Path]) -> None:
     metadata = Metadata.of(model)
     if int8 := metadata.options.get("int8"):
         terminal.say(f"int8       {int8['computed']} of {int8['layers']} layers compute in it")
+    for name, reason in metadata.dialects.items():
+        terminal.say(f"dialect    {name}  ({reason})")
     for name, figures in metadata.drift.items():
-        terminal.say(f"drift      {name}  {describe(figures)}")
+        terminal.say(f"drift      {name}  {describe_drift(figures)}")
     for path in files:
         terminal.say(f"wrote      {path}  {path.stat().st_size / 2**20:,.2f} MiB")

@@ -45,6 +45,8 @@ def inspect(model: Path, weights: Path | None, as_json: bool, **keywords: Any) -
     if overview.metadata and overview.metadata.options:
         terminal.say(f"task: {overview.metadata.task}")
         terminal.say(f"options: {overview.metadata.options}")
+    for name, reason in overview.dialects.items():
+        terminal.say(f"dialect: {name} ({reason})")
     for text in overview.warnings:
         terminal.say(f"warning: {text}")
     for text in overview.problems:

@@ -7,7 +7,7 @@ import click
 import onnx
 from google.protobuf.message import DecodeError
 
-from ortops.converter.frontends.common.files import File
+from ortops.core.files import File
 from ortops.errors import ConversionError
 
 _LEGACY_SUFFIXES = (".cfg", ".weights", ".backup", ".prototxt", ".pbtxt", ".caffemodel")
@@ -23,7 +23,9 @@ def is_legacy(paths: Sequence[Path]) -> bool:
 def load_converted(path: Path, **conversion_options: object) -> onnx.ModelProto:
     """Read an .onnx file, leaving external data where it is."""
     if any(conversion_options.values()):
-        raise click.UsageError("--input-shape, --outputs and --blob apply to legacy models only")
+        raise click.UsageError(
+            "--input-shape, --outputs, --blob and --dialect apply to legacy models only"
+        )
     file = File(path, "model")
     file.check_genuine()
     try:

@@ -129,7 +129,14 @@ blob = click.option(
     callback=_blobs,
     help="Weights for a layer. Repeat it for the layer's next blob.",
 )
-legacy = _together(input_shape, outputs, blob, plugin)
+dialect = click.option(
+    "--dialect",
+    metavar="NAME",
+    multiple=True,
+    callback=_listed,
+    help="The fork that the model was trained in, where its files do not tell.",
+)
+legacy = _together(input_shape, outputs, blob, dialect, plugin)
 preprocessing = _together(
     click.option(
         "--mean",

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import ortops
 from ortops.cli import options, terminal
 
 if TYPE_CHECKING:
@@ -45,6 +44,7 @@ def run(
 ) -> None:
     """Detect or classify things in pictures, with a converted file or a legacy pair."""
     from ortops.cli.models import is_legacy, load_converted
+    from ortops.converter import Options, lower, read, reopen
     from ortops.core.pictures import read_picture
     from ortops.prediction import Predictor
 
@@ -55,22 +55,17 @@ def run(
     drawings = _drawing_paths(output, pictures)
     for path in drawings.values():
         options.protect_inputs(path, *files, labels)
-    preprocess, thresholds = options.take_preprocess(keywords), options.take_thresholds(keywords)
+    keywords |= {"preprocess": options.take_preprocess(keywords) or True, "labels": labels}
+    keywords["nms"] = options.take_thresholds(keywords)
     with terminal.progress():
         if legacy:
             # The Python kernels only run if tuning has not folded them away.
-            tune: Any = "cpu" if backend == "auto" else None
-            model = ortops.convert(*model_files, tune=tune, **keywords)
+            wanted = Options.of(tune="cpu" if backend == "auto" else None, **keywords)
+            conversion = lower(read(*model_files), wanted)
         else:
-            model = load_converted(files[0], **keywords)
-        predict = Predictor(
-            model,
-            folder=files[0].parent,
-            preprocess=preprocess,
-            thresholds=thresholds,
-            labels=labels,
-            backend=backend,
-        )
+            own = {key: keywords.pop(key) for key in ("preprocess", "labels", "nms")}
+            wanted, conversion = Options.of(**own), reopen(load_converted(files[0], **keywords))
+        predict = Predictor(conversion, wanted, folder=files[0].parent, backend=backend)
     reports, failed = [], False
     for path in pictures:
         try:

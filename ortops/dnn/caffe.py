@@ -3,18 +3,18 @@
 from collections import Counter
 from functools import partial
 
+from ortops.converter import Array
+from ortops.converter.frontends.caffe.definition import CaffeDefinition
 from ortops.converter.frontends.caffe.messages import CaffeBinder
-from ortops.converter.frontends.caffe.net import CaffeNet
 from ortops.converter.frontends.caffe.syntax import blocks
 from ortops.converter.frontends.common.records import Record
-from ortops.converter.graph import Array
 from ortops.dnn import custom
 from ortops.dnn.detections import padded_rows
 from ortops.dnn.graph import Graph, Node
 
 
 class CaffeGraph(Graph):
-    net: CaffeNet
+    net: CaffeDefinition
 
     def build(self) -> None:
         places = {record: index + 0.5 for index, record in enumerate(self.net.layers)}

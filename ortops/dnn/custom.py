@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ortops import ops
+from ortops.converter import Array, Tensor
 from ortops.converter.frontends.blocks.custom import python_node
 from ortops.converter.frontends.caffe.messages import CaffeBinder
 from ortops.converter.frontends.common.records import Fields, Record
 from ortops.converter.frontends.common.registry import Rule
-from ortops.converter.graph import Array, Tensor
 from ortops.dnn.opencv import error
 
 _OP = "OpenCvLayer"

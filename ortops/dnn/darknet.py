@@ -4,15 +4,13 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-from ortops.converter.frontends.common.files import File
-from ortops.converter.frontends.common.lowering import Lowering
+from ortops.converter import Array, Options, Tensor, lower
 from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.frontends.common.registry import Rule
 from ortops.converter.frontends.darknet.cfg import DarknetBinder
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS
-from ortops.converter.frontends.darknet.net import HEADS
-from ortops.converter.graph import Array, Tensor
 from ortops.converter.graph.shapes import reshape
+from ortops.core.files import File
 from ortops.dnn.detections import YoloRows
 from ortops.dnn.graph import Graph, Node
 from ortops.dnn.opencv import error
@@ -49,7 +47,7 @@ class DarknetGraph(Graph):
         for index, record in enumerate(self.net.layers):
             if record.type == "softmax":
                 self.net.overrides[record] = _keeping_shape(self.net.registry[record.type])
-            if record.type in HEADS:
+            if self.net.role(record) == "head":
                 self._add_head(record, index)
             elif record.type in _ACTIVATED and not _value(record, "antialiasing", 0):
                 self._add_stages(record, index)
@@ -106,9 +104,8 @@ class DarknetGraph(Graph):
 
     def _section_blobs(self, record: Record) -> list[Array]:
         """The file has no shapes, so only a lowering can tell where a section's values lie."""
-        weights = self.net.weights(self.supplied)
-        lowering = Lowering(self.net, weights, outputs=[record.outputs[0].name])
-        return lowering.run().layers[record].blobs
+        options = Options.of(blobs=self.supplied, outputs=record.outputs[0].name)
+        return lower(self.net, options, report=True).blobs[record.name]
 
 
 def _value(record: Record, key: str, default: Any) -> Any:

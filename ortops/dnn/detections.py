@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from ortops.converter.graph import Array
+from ortops.converter import Array
 
 
 def padded_rows(output: Array, batch: int, per_image: int) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import onnxruntime as ort
 
 from ortops import kernels
-from ortops.converter.frontends.common.net import Net
+from ortops.converter import Definition
 from ortops.ops import extensions
 
 CPU = "CPUExecutionProvider"
@@ -26,7 +26,7 @@ class Device:
     backend: kernels.Backend = "auto"
 
 
-def choose(net: Net, backend: int, target: int) -> Device:
+def choose(net: Definition, backend: int, target: int) -> Device:
     """Return the nearest to what was asked for, and warn if that leaves all to the CPU."""
     if backend in _OWN_BACKENDS and target in _CPU_TARGETS:
         return Device()

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ortops.converter.frontends.common.net import Net
+from ortops.converter import Array, Definition
 from ortops.converter.frontends.common.records import Blob, Record
-from ortops.converter.graph import Array
 
 
 def _as_mat(output: Array, _batch: int) -> Array:
@@ -30,11 +29,13 @@ class Node:
 class Graph(ABC):
     """Owns a net that has been read, and alters it to suit."""
 
-    def __init__(self, net: Net) -> None:
+    def __init__(self, net: Definition) -> None:
         self.net = net
         self.nodes: list[Node] = []
         self.supplied: dict[str, list[Array]] = {}  # weights that the program has set
         self.build()
+        for file in net.files:  # the program may delete them before the first forward
+            file.digest()
         # A name that is rewritten in place would select only its last value.
         for index, record in enumerate(net.layers):
             for position, blob in enumerate(record.outputs):

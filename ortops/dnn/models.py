@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ortops.converter.graph import Array
+from ortops.converter import Array
 from ortops.dnn import opencv
 from ortops.dnn.detections import YoloRows
 from ortops.dnn.net import Net

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from ortops.converter.graph import Array
+from ortops.converter import Array
 from ortops.dnn import devices
 from ortops.dnn.graph import Graph, Node
 from ortops.dnn.opencv import error, ticks

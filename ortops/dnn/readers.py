@@ -3,9 +3,8 @@
 import os
 from typing import Any, TypeGuard
 
-from ortops.converter import pipeline
-from ortops.converter.frontends.caffe.net import CaffeNet
-from ortops.converter.frontends.common.files import Source
+from ortops.converter import read
+from ortops.core.files import Source
 from ortops.dnn import opencv
 from ortops.dnn.caffe import CaffeGraph
 from ortops.dnn.darknet import DarknetGraph
@@ -67,7 +66,7 @@ def _read(*given: Any) -> Net:
     if not (sources := [source for source in sources if source]):
         raise opencv.error("no definition was given")
     try:
-        net = pipeline.read(*sources)
-        return Net(CaffeGraph(net) if isinstance(net, CaffeNet) else DarknetGraph(net))
+        net = read(*sources)
+        return Net(CaffeGraph(net) if net.framework == "caffe" else DarknetGraph(net))
     except ConversionError as refusal:
         raise opencv.error(*refusal.args) from refusal

@@ -1,22 +1,18 @@
 """Convert a net when it is first run, and keep few sessions however its inputs change."""
 
 import contextlib
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-import onnx_ir as ir
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
-from ortops.converter import targets
-from ortops.converter.frontends.common.lowering import Lowering
-from ortops.converter.frontends.common.records import Shape
-from ortops.converter.graph import Array
-from ortops.converter.passes.cpu import tune_for_cpu
-from ortops.converter.passes.simplify import simplify
+from ortops.converter import Array, Options, finish, lower
+from ortops.core.options import Shape
 from ortops.dnn import opencv
 from ortops.dnn.devices import CPU, Device
 from ortops.dnn.graph import Graph
-from ortops.errors import ConversionError
+from ortops.errors import ConversionError, ConversionWarning
 from ortops.session import InferenceSession, internal_options
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -108,24 +104,21 @@ class Plan:
         graph, net = self.graph, self.graph.net
         graph.prepare()
         named = dict(zip(self.inputs, shapes, strict=True))
-        # The lowering's warnings are dropped: they concern a file, which is never written.
-        lowering = Lowering(net, net.weights(graph.supplied), named, self.outputs).run()
-        lowering.release()
-        model = targets.new_model(lowering.graph)
-        simplify(model)
-        if self.device == Device():
-            tune_for_cpu(model)
-        elif self.device.provider != CPU:
-            targets.inline_bodies(model)
-        targets.finish(model, "onnxruntime")
-
+        wanted = Options.of(
+            input_shapes=named,
+            outputs=self.outputs,
+            blobs=graph.supplied,
+            tune="cpu" if self.device == Device() else None,
+        )
+        with warnings.catch_warnings(action="ignore", category=ConversionWarning):
+            model = finish(lower(net, wanted), wanted)
         options = internal_options(opencv.thread_limit())
         # A memory pattern is kept for every size ever seen.
         options.enable_mem_pattern = all(isinstance(d, int) for shape in shapes for d in shape)
         # A program has several sessions, and OpenCV's threads: idle ones must not spin.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = list(dict.fromkeys([self.device.provider, CPU]))
-        return InferenceSession(ir.to_proto(model), options, providers, backend=self.device.backend)
+        return InferenceSession(model, options, providers, backend=self.device.backend)
 
 
 def _widen(name: str, pattern: Shape, shape: Sequence[int]) -> Shape:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ortops.converter.graph import Array
+from ortops.converter import Array
 
 TOLERANCE = 5e-4
 

@@ -8,9 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ortops.converter.frontends.common.net import Net
-from ortops.converter.frontends.common.records import Fields, Record
-from ortops.converter.graph import Array
+from ortops.converter import Array, Definition, Record
 
 # A layer type, the keys that bring the difference about (none: any use), and what OpenCV does.
 KNOWN_DIFFERENCES = (
@@ -41,7 +39,7 @@ KNOWN_DIFFERENCES = (
 EPSILON_DIFFERENCE = "Its batch norm adds 1e-6 to the variance, where Darknet adds 1e-5"
 
 
-def record_layers(net: Net, inputs: Mapping[str, Array]) -> dict[Record, Array]:
+def record_layers(net: Definition, inputs: Mapping[str, Array]) -> dict[Record, Array]:
     """Return the first output of each layer that OpenCV has too."""
     try:
         import cv2
@@ -83,11 +81,10 @@ def in_our_layout(record: Record, theirs: Array, ours: Array) -> Array:
 
 def known_difference(record: Record, earlier: Sequence[Record], error: float | None) -> str | None:
     """Name the known fault of OpenCV's that would explain a first divergence at this layer."""
-    keys = _keys(record.fields)
     matches = [
         (bool(needs), text)
         for types, needs, text in KNOWN_DIFFERENCES
-        if record.type in types.split() and (not needs or keys.intersection(needs.split()))
+        if record.type in types.split() and (not needs or record.has(*needs.split()))
     ]
     specific = next((text for keyed, text in matches if keyed), None)
     # The epsilon's error is small and grows from layer to layer, so it can surface anywhere.
@@ -96,12 +93,7 @@ def known_difference(record: Record, earlier: Sequence[Record], error: float | N
         not specific
         and drifts
         and error is not None
-        and (error < 0.01 or "batch_normalize" in keys)
+        and (error < 0.01 or record.has("batch_normalize"))
     ):
         return EPSILON_DIFFERENCE
     return specific or next((text for _, text in matches), None)
-
-
-def _keys(fields: Fields) -> set[str]:
-    nested = (e.value for entries in fields.values() for e in entries if isinstance(e.value, dict))
-    return set(fields).union(*map(_keys, nested))

@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 
-from ortops.converter import convert, pipeline
-from ortops.converter.frontends.common.files import Source
-from ortops.converter.frontends.common.inputs import InputShapes
-from ortops.converter.frontends.common.lowering import Lowering
-from ortops.converter.frontends.common.net import LAYER_PREFIX
-from ortops.converter.frontends.common.records import Shape
-from ortops.converter.frontends.common.weights import Weights
-from ortops.converter.graph import Array
-from ortops.converter.passes.deploy.feeding import picture_feeder
-from ortops.converter.passes.deploy.preprocess import Preprocess
+from ortops.converter import (
+    LAYER_PREFIX,
+    Array,
+    Options,
+    Preprocess,
+    finish,
+    lower,
+    picture_feeder,
+    read,
+)
+from ortops.core.files import Source
 from ortops.core.metadata import Metadata
+from ortops.core.options import Shape
 from ortops.core.pictures import read_picture
+from ortops.core.samples import seeded_input
 from ortops.errors import suggestion
 from ortops.session import InferenceSession
 from ortops.verification import opencv
@@ -36,8 +40,6 @@ def verify(
     preprocess: Mapping[str, Any] | None = None,
     seed: int = 0,
     tolerance: float = TOLERANCE,
-    input_shapes: InputShapes | None = None,
-    outputs: list[str] | None = None,
     **options: Any,
 ) -> Report:
     """Convert a model with `options`, and compare its layers with a reference.
@@ -45,15 +47,16 @@ def verify(
     The reference holds arrays by tensor or layer name, the inputs among them. Without one it is
     OpenCV 4. An input that is not recorded comes from the picture, or else from the seed.
     """
-    net, recorded = pipeline.read(definition, weights), _load(reference)
+    net, recorded = read(definition, weights), _load(reference)
     for blob in net.inputs:
         if blob.name in recorded and recorded[blob.name].ndim > 1:
             net.inputs[blob] = recorded[blob.name].shape
-    plan = Lowering(net, Weights(), input_shapes, outputs)
-    settings = Preprocess.of(preprocess or {}).over(net.preprocess)
-    shapes = {blob.name: shape for blob, shape in plan.shapes.items()}
-    inputs = _inputs(shapes, recorded, picture, settings, seed)
-    order = {record: index for index, record in enumerate(plan.records)}
+    wanted_options = Options.of(preprocess={**(preprocess or {}), "in_graph": False}, **options)
+    shapes = {blob.name: shape for blob, shape in net.input_shapes(wanted_options).items()}
+    settings = net.picture_settings(), wanted_options.preprocess
+    inputs = _inputs(shapes, recorded, picture, *settings, seed)
+    records = net.needed(net.select(wanted_options.outputs).values())
+    order = {record: index for index, record in enumerate(records)}
 
     unused = []
     if reference is None:
@@ -67,7 +70,8 @@ def verify(
     # Of a layer with several outputs, the reference holds the first.
     chosen = {key: next(iter(net.select([key]).items())) for key in wanted}
     sizes = {name: values.shape for name, values in inputs.items()}
-    model = convert(definition, weights, input_shapes=sizes, outputs=list(wanted), **options)
+    probed = replace(wanted_options, input_shapes=sizes, outputs=tuple(wanted))
+    model = finish(lower(net, probed), probed)
     results = _run(model, inputs)
 
     report = Report("OpenCV 4" if reference is None else "the recorded arrays", [], unused)
@@ -78,7 +82,7 @@ def verify(
         want = opencv.in_our_layout(record, want, got) if reference is None else want
         item = compare(record.name, blob.name, got, want, tolerance)
         if reference is None and not item.agrees and not report.first_divergence:
-            earlier = plan.records[: order[record]]
+            earlier = records[: order[record]]
             report.known_difference = opencv.known_difference(record, earlier, item.error)
         report.comparisons.append(item)
     return report
@@ -95,7 +99,7 @@ def verify_converted(
     """Compare the outputs of a finished file, which no longer has all its layers."""
     recorded = _load(reference)
     metadata = Metadata.of(model)
-    settings = Preprocess.of(preprocess or {}).over(metadata.preprocess)
+    settings, given = metadata.preprocess, Options.of(preprocess=preprocess).preprocess
     shapes: dict[str, Shape] = {
         value.name: [d.dim_value or d.dim_param for d in value.type.tensor_type.shape.dim]
         for value in model.graph.input
@@ -103,7 +107,7 @@ def verify_converted(
     if picture is not None and metadata.preprocess.get("in_graph"):
         pixels = read_picture(picture)[None, ..., :: 1 if settings["picture"] == "rgb" else -1]
         recorded[model.graph.input[0].name], picture = pixels, None
-    inputs = _inputs(shapes, recorded, picture, settings, seed=0)
+    inputs = _inputs(shapes, recorded, picture, settings, given, seed=0)
     results = _run(model, inputs)
     wanted = {name: recorded[name] for name in results if name in recorded}
     unused = [name for name in recorded if name not in wanted and name not in inputs]
@@ -132,10 +136,11 @@ def _inputs(
     shapes: Mapping[str, Shape],
     recorded: Mapping[str, Array],
     picture: Source | None,
-    settings: dict[str, Any],
+    settings: Mapping[str, Any],
+    given: Preprocess,
     seed: int,
 ) -> dict[str, Array]:
-    inputs, generator = {}, np.random.default_rng(seed)
+    inputs = {}
     for position, (name, shape) in enumerate(shapes.items()):
         sizes = [
             size if isinstance(size, int) else 0 if axis else 1 for axis, size in enumerate(shape)
@@ -150,14 +155,14 @@ def _inputs(
                 f"the reference lacks the input {name!r}; record it, or give the picture"
             )
         elif picture is not None and is_picture:
-            inputs[name] = picture_feeder(shape, settings)(read_picture(picture))
+            inputs[name] = picture_feeder(shape, settings, given)(read_picture(picture))
         elif not all(sizes):
             raise ValueError(f"the input {name!r} is {list(shape)}; give its size, or a picture")
-        elif is_picture:
-            noise = generator.integers(0, 256, (*sizes[2:], 3), np.uint8)
-            inputs[name] = picture_feeder(shape, settings)(noise)
         else:
-            inputs[name] = generator.random(sizes, np.float32)
+            noise = seeded_input(
+                sizes, np.float32, {**settings, **given.given}, seed=seed + position
+            )
+            inputs[name] = noise
     return inputs
 
 

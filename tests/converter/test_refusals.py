@@ -195,7 +195,7 @@ def test_side_files_stay_under_the_cfgs_folder(name, tmp_path, monkeypatch):
     (folder / "link.tree").symlink_to(tmp_path / "outside.tree")
     os.mkfifo(folder / "pipe.tree")
     (folder / "a.cfg").write_bytes(cfg(f"[softmax] tree={name}", shape=(1, 1, 1)))
-    assert "must be a regular file under the cfg's folder" in refusal(folder / "a.cfg")
+    assert "must be a regular file under the definition's folder" in refusal(folder / "a.cfg")
 
 
 def test_names_cannot_steer_a_terminal():

@@ -8,20 +8,18 @@ import onnx_ir as ir
 import onnxruntime as ort
 from nets import noise
 
-from ortops.converter import targets
-from ortops.converter.graph import Tensor, building, op
+from ortops.converter.graph import building, op
+from ortops.converter.graph.models import new_input, new_model
 from ortops.converter.graph.rewriting import prune
-from ortops.converter.graph.shapes import FLOAT
 
 
 def build(net, shape, opset=18):
-    x = Tensor(name="x", shape=ir.Shape(shape), type=ir.TensorType(FLOAT))
-    graph = ir.Graph([x], [], nodes=[], opset_imports={"": opset}, name="net")
-    with building(graph):
+    model = new_model("net", [x := new_input("x", shape)], opset)
+    with building(model.graph):
         results = net(x)
-    graph.outputs.extend(results if isinstance(results, list) else [results])
-    prune(graph)
-    return targets.new_model(graph)
+    model.graph.outputs.extend(results if isinstance(results, list) else [results])
+    prune(model)
+    return model
 
 
 def conv(x, filters, kernel=1, stride=1, pad=None, groups=1, dilation=1):
@@ -54,6 +52,7 @@ def check(rewrite, net, shape, *, symbolic=False, opset=18, scale=1.0, tolerance
     model = build(net, ["N", shape[1], "H", "W"] if symbolic else shape, opset)
     x = noise(*shape, seed=1000) * np.float32(scale)
     want = run(model, x, ort.GraphOptimizationLevel.ORT_DISABLE_ALL)
+    model = ir.from_proto(ir.to_proto(model))  # a pass takes a model from a file too
     rewrite(model)
     got = run(model, x)
     assert list(got) == list(want)
@@ -79,5 +78,4 @@ def weight_shapes(model):
 def leaves_alone(rewrite, net, shape):
     model = build(net, shape)
     before = list(model.graph)
-    rewrite(model)
-    return set(model.graph) == set(before)
+    return not rewrite(model) and set(model.graph) == set(before)

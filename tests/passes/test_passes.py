@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from nets import noise
@@ -7,11 +9,11 @@ from ortops.converter.frontends.blocks import custom
 from ortops.converter.frontends.blocks.activations import mish
 from ortops.converter.frontends.blocks.convolution import channel_affine
 from ortops.converter.graph import op
+from ortops.converter.graph.rewriting import apply, drop_identities
 from ortops.converter.graph.shapes import arange, cast, flatten, reshape
-from ortops.converter.passes.simplify import simplify
+from ortops.converter.passes.simplify import SIMPLIFY
 from ortops.converter.passes.simplify.affine import fold_affine
 from ortops.converter.passes.simplify.constants import fold_constants
-from ortops.converter.passes.simplify.identities import drop_identities
 from ortops.converter.passes.simplify.symbols import name_sizes
 from ortops.converter.passes.simplify.views import drop_round_trips
 
@@ -22,6 +24,8 @@ SOURCES = {
     "Gemm": lambda x: op.Gemm(flatten(x), noise(6, 396), noise(6), transB=1),
     "BatchNormalization": lambda x: channel_affine(x, noise(4), noise(4, seed=1)),
 }
+
+simplify = partial(apply, SIMPLIFY)
 
 
 @pytest.mark.parametrize("kind", SOURCES)

@@ -5,7 +5,7 @@ from precision.lowered import arrays, stack
 
 import ortops
 from ortops.converter.passes.precision.drift import Baseline
-from ortops.core.metadata import Metadata
+from ortops.core.metadata import Decoding
 
 
 @pytest.mark.parametrize(("gain", "moved"), [(1, 0), (1.1, 0.1), (0, None), (np.inf, None)])
@@ -16,6 +16,6 @@ def test_a_small_change_is_reported_and_a_collapse_is_refused(gain, moved):
     weights.const_value = ir.tensor(weights.const_value.numpy() * gain, name=weights.name)
     if moved is None:
         with pytest.raises(ortops.ConversionError, match="collapse in int8"):
-            baseline.drift(model, Metadata(), "int8")
+            baseline.drift(model, Decoding(), "int8")
     else:
-        assert baseline.drift(model, Metadata(), "int8") == {"conv0": {"error": moved}}
+        assert baseline.drift(model, Decoding(), "int8") == {"conv0": {"error": moved}}

@@ -93,11 +93,6 @@ def test_pictures_are_prepared_as_the_metadata_says(folder, in_graph):
     np.testing.assert_allclose(ranges("bgr", in_graph), want, rtol=1e-4)
 
 
-def test_a_caffe_net_without_preprocessing_gets_a_warning():
-    with pytest.warns(ortops.ConversionWarning, match="pixels from 0 to 255"):
-        int8(OTHERS, *SSD)
-
-
 def test_the_drift_is_what_a_user_would_measure(caplog):
     net, [x] = stack(1, 1, 1, between="ReLU"), arrays(1)
     with caplog.at_level(logging.INFO, "ortops"):

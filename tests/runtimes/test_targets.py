@@ -31,7 +31,7 @@ def test_every_opset_gives_the_same_detections(pair):
         close(run(model, pixels, stock=True)[0], want)
 
 
-@pytest.mark.parametrize("opset", [12, OPSETS[-1] + 1, "18"])
+@pytest.mark.parametrize("opset", [12, OPSETS[-1] + 1])
 def test_other_opsets_are_refused(opset):
     with pytest.raises(ortops.ConversionError, match=f"between 13 and {OPSETS[-1]}"):
         ortops.convert(*YOLO, opset=opset)

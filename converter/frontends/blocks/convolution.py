@@ -2,35 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from ortops.converter.graph import Array, Tensor, current, op
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
-
-
-@dataclass(frozen=True)
-class Window:
-    """How a kernel slides, with one entry for each spatial axis."""
-
-    kernel: Sequence[int]
-    strides: Sequence[int]
-    pads: Sequence[int]
-    dilations: Sequence[int]
-
-    @classmethod
-    def square(cls, size: int, stride: int = 1, pad: int = 0) -> "Window":
-        return cls([size] * 2, [stride] * 2, [pad] * 2, [1, 1])
-
-    @property
-    def attributes(self) -> dict[str, list[int]]:
-        return {
-            "kernel_shape": list(self.kernel),
-            "strides": list(self.strides),
-            "pads": [*self.pads, *self.pads],
-            "dilations": list(self.dilations),
-        }
 
 
 def per_group(channels: int, groups: int) -> int:
@@ -42,22 +20,26 @@ def per_group(channels: int, groups: int) -> int:
 def convolve(
     x: Tensor, kernel: Array, bias: Array | None, window: Window, groups: int = 1
 ) -> Tensor:
-    attributes = window.attributes
+    after = list(window.after)
     for axis, size in enumerate(x.sizes[2:]):
-        span = (window.kernel[axis] - 1) * window.dilations[axis] + 1
-        lack = 0 if size is None else span - size - 2 * window.pads[axis]
+        lack = 0 if size is None else -window.spare(axis) - size
         if lack >= window.strides[axis]:
             raise ConversionError(f"its input {x.shape} is smaller than its kernel")
         # Both frameworks round the output size towards zero, and so still give one position.
-        attributes["pads"][len(window.pads) + axis] += max(lack, 0)
-    return op.Conv(x, kernel, *([] if bias is None else [bias]), group=groups, **attributes)
+        after[axis] += max(lack, 0)
+    operands = [kernel] if bias is None else [kernel, bias]
+    return op.Conv(x, *operands, group=groups, **_spelled_out(replace(window, after=after)))
+
+
+def _spelled_out(window: Window) -> dict[str, Sequence[int]]:
+    return window.attributes | {"dilations": window.dilations}
 
 
 def deconvolve(
     x: Tensor, kernel: Array, bias: Array | None, window: Window, groups: int = 1
 ) -> Tensor:
     inputs = [x, kernel] if bias is None else [x, kernel, bias]
-    return op.ConvTranspose(*inputs, group=groups, **window.attributes)
+    return op.ConvTranspose(*inputs, group=groups, **_spelled_out(window))
 
 
 def unfold(x: Tensor, window: Window) -> Tensor:

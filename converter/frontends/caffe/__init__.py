@@ -1,6 +1,6 @@
 """The Caffe front end: .prototxt and .caffemodel."""
 
-from ortops.converter.frontends.caffe import layers
-from ortops.converter.frontends.caffe.net import read
+from ortops.converter.frontends.caffe import forks, layers
+from ortops.converter.frontends.caffe.definition import read
 
-__all__ = ["layers", "read"]
+__all__ = ["forks", "layers", "read"]

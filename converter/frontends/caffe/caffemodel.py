@@ -11,8 +11,8 @@ import numpy as np
 from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
-from ortops.converter.frontends.common.files import decode
 from ortops.converter.graph import Array
+from ortops.core.files import decode
 from ortops.errors import ConversionError
 
 # Every field is read as repeated. Packed numbers are declared as bytes, so NumPy can view them.

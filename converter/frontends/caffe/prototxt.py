@@ -8,8 +8,8 @@ import numpy as np
 from google.protobuf import text_encoding
 
 from ortops.converter import limits
-from ortops.converter.frontends.common.files import decode
 from ortops.converter.frontends.common.records import Entry, Fields
+from ortops.core.files import decode
 from ortops.errors import ConversionError
 
 # protobuf's own tokenizer takes several times as long.

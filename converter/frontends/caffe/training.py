@@ -8,8 +8,9 @@ from typing import Any
 
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.frontends.caffe.syntax import blocks, text
-from ortops.converter.frontends.common.records import Record, Shape
+from ortops.converter.frontends.common.records import Record
 from ortops.converter.frontends.common.registry import caffe_layer
+from ortops.core.options import Shape
 
 Phase = Enum("Phase", "TRAIN TEST", start=0)
 _SCORING = re.compile(r"(Loss|Accuracy|Evaluate)(?![a-z])|^(?i:hdf5_?output)$|^Yolov3$")
@@ -45,14 +46,16 @@ def in_test_phase(
 
 
 def feeds_data(record: Record, bottoms: Sequence[str]) -> bool:
-    if record.type in caffe_layer or bottoms:
+    if caffe_layer.any_rule(record.type) or bottoms:
         return False
     return "data" in record.type.lower() or record.type.startswith("Python:")
 
 
 def scores_training(record: Record, bottoms: Sequence[str]) -> bool:
+    if rule := caffe_layer.any_rule(record.type):
+        return rule.role == "loss"
     weighted = "loss_weight" in record.fields and len(bottoms) > 1
-    return record.type not in caffe_layer and (weighted or bool(_SCORING.search(record.type)))
+    return weighted or bool(_SCORING.search(record.type))
 
 
 def data_settings(record: Record) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from ortops.converter.frontends.caffe.caffemodel import StoredBlob
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.frontends.caffe.syntax import blocks, text
 from ortops.converter.frontends.common.records import Record
-from ortops.converter.frontends.common.weights import Blobs, Default, Weights, fit
+from ortops.converter.frontends.common.weights import Default, Supplied, Weights, fit
 from ortops.converter.graph import Array
 from ortops.errors import ConversionError, suggestion
 
@@ -43,7 +43,7 @@ class CaffeWeights(Weights):
         layers: Sequence[Record],
         stored: dict[str, list[StoredBlob]],
         file: str | None,
-        supplied: Blobs | None,
+        supplied: Supplied,
     ) -> None:
         super().__init__(supplied)
         self.file, self.stored = file, dict(stored)

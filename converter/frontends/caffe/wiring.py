@@ -10,10 +10,11 @@ from ortops.converter.frontends.caffe import caffemodel, training
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.frontends.caffe.syntax import blocks, text, texts
 from ortops.converter.frontends.caffe.weights import InlineBlob
-from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.parameters import keywords
-from ortops.converter.frontends.common.records import Blob, Fields, Record, Shape
+from ortops.converter.frontends.common.records import Blob, Fields, Record
 from ortops.converter.frontends.common.registry import caffe_layer
+from ortops.core.options import Shape
 from ortops.errors import ConversionError, suggestion
 
 # NVIDIA's fork lets a net and each layer choose their arithmetic.
@@ -67,7 +68,7 @@ def _strict(record: Record, kind: Any, fields: Fields) -> Any:
 class Wiring:
     """Adds layers to a net in order, tracking what each blob name means so far."""
 
-    def __init__(self, net: Net, stored: dict[str, list[caffemodel.StoredBlob]]) -> None:
+    def __init__(self, net: Definition, stored: dict[str, list[caffemodel.StoredBlob]]) -> None:
         self.net, self.stored = net, stored
         self.latest: dict[str, Blob] = {}
         self.consumed: set[Blob] = set()
@@ -104,8 +105,8 @@ class Wiring:
         kind = text(fields, "type")
         if kind == "Python":
             kind += ":" + "".join(text(block, "layer") for block in blocks(fields, "python_param"))
-        elif kind in caffe_layer:
-            kind = next(n for n in caffe_layer[kind].types if n.lower() == kind.lower())
+        elif rule := caffe_layer.any_rule(kind):
+            kind = next(n for n in rule.types if n.lower() == kind.lower())
         record = Record(kind, text(fields, "name"), self.net.file.name, line, fields)
         common = _strict(record, Common, {k: v for k, v in fields.items() if k in keywords(Common)})
         feeds = training.feeds_data(record, common.bottom) and common.top

@@ -1,42 +1,36 @@
 """Settle the shape of each input: the caller's, or else the definition's."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from numbers import Integral
-from typing import TypeAlias
 
-from ortops.converter.frontends.common.net import Net
-from ortops.converter.frontends.common.records import Blob, Shape
+from ortops.converter.frontends.common.records import Blob
+from ortops.core.options import InputShapes, Shape
 from ortops.errors import ConversionError, suggestion
-
-InputShapes: TypeAlias = Mapping[str, Shape] | Shape
 
 
 def resolve_shapes(
-    net: Net, given: InputShapes | None, used: Collection[Blob]
+    file: str, names: list[str], wanted: Mapping[Blob, Shape | None], given: InputShapes | None
 ) -> dict[Blob, Shape]:
-    """Return the used inputs with their shapes. A bare shape is that of the first input."""
-    names = [blob.name for blob in net.inputs]
+    """`names` are those of all inputs. A bare shape is that of the first."""
     if given is not None and not isinstance(given, Mapping):
         given = {names[0] if names else "": given}
     for name in given or {}:
         if name not in names:
             raise ConversionError(
-                f"{net.file.name}: no input is named {name!r}; the inputs are {names}."
+                f"{file}: no input is named {name!r}; the inputs are {names}."
                 + suggestion(name, names)
             )
     shapes: dict[Blob, Shape] = {}
-    for blob, default in net.inputs.items():
-        if blob not in used:
-            continue
+    for blob, default in wanted.items():
         shape = (given or {}).get(blob.name, default)
         if shape is None:
             raise ConversionError(
-                f"{net.file.name}: it declares no shape for the input {blob.name!r}; "
+                f"{file}: it declares no shape for the input {blob.name!r}; "
                 "give one with input_shapes= or --input-shape"
             )
-        if isinstance(shape, str) or not all(map(_is_size, shape)):
+        if not all(map(_is_size, shape)):
             raise ConversionError(
-                f"{net.file.name}: the input {blob.name!r} cannot have the shape {shape!r}; "
+                f"{file}: the input {blob.name!r} cannot have the shape {shape!r}; "
                 "each size is a positive number or a name, such as 'N'"
             )
         shapes[blob] = [size if isinstance(size, str) else int(size) for size in shape]

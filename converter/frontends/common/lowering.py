@@ -1,167 +1,110 @@
-"""Turn a net into an ONNX graph, one registered function per layer."""
+"""Turn a definition into an ONNX graph, one registered function per layer."""
 
-from __future__ import annotations
-
+import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 
-from ortops.converter.frontends.common.inputs import InputShapes, resolve_shapes
-from ortops.converter.frontends.common.net import Net
+from ortops.converter.conversion import Conversion, LayerReport, count_flops, known_shape
+from ortops.converter.frontends.common.context import LayerContext
+from ortops.converter.frontends.common.definition import Binding, Definition
+from ortops.converter.frontends.common.dialects import Chooser
 from ortops.converter.frontends.common.records import Blob, Record
-from ortops.converter.frontends.common.weights import Default, Weights
-from ortops.converter.graph import Array, Tensor, building, current, op
+from ortops.converter.frontends.common.weights import Weights
+from ortops.converter.graph import Tensor, building, current, op
+from ortops.converter.graph.models import new_input, new_model
+from ortops.core.metadata import Decoding
+from ortops.core.options import Options
 from ortops.errors import ConversionError, suggestion
 
-DEFAULT_OPSET = 18
 _MOST_PROBLEMS = 100
 
 
-@dataclass
-class Layer:
-    """What a lowering function can ask about its layer."""
-
-    record: Record
-    lowering: Lowering
-    blobs: list[Array] = field(default_factory=list)
-    nodes: list[ir.Node] = field(default_factory=list)
-
-    @property
-    def top_count(self) -> int:
-        return len(self.record.outputs)
-
-    @property
-    def stored_shapes(self) -> list[tuple[int, ...]]:
-        return self.lowering.weights.stored_shapes(self.record)
-
-    def weights(self, *shape: int, default: Default | None = None) -> Array:
-        """Return the layer's next blob. `default` makes it if the weights file has none."""
-        self.blobs.append(self.lowering.weights.take(self.record, len(self.blobs), shape, default))
-        return self.blobs[-1]
-
-    def note(self, **facts: Any) -> None:
-        """Tell the model's metadata something."""
-        self.lowering.facts.update(facts)
-
-    def warn(self, text: str) -> None:
-        self.lowering.warnings.append(self.record.says(text))
-
-    def ties_size(self, x: Tensor, axes: slice = slice(2, None)) -> None:
-        """Warn if these axes are symbolic, since the layer works at one size only."""
-        if None in x.sizes[axes]:
-            self.warn("it ties the net to one size, though the input's is symbolic")
-
-    def declared_sizes(self, position: int = 0) -> tuple[int, ...]:
-        """Return an input's shape, taking symbolic sizes at what the definition declares."""
-        blob = self.record.inputs[position]
-        x = self.lowering.tensors[blob]
-        if None in x.sizes[1:]:
-            x = self.lowering.at_declared_size.tensors[blob]
-        return tuple(x.fixed(axis) for axis in range(1, x.rank))
+def lower_layers(
+    definition: Definition, options: Options, weights: Weights, *, keep_going: bool = False
+) -> Conversion:
+    """Lower up to the first problem, or with `keep_going` all that the problems leave in reach."""
+    lowering = Lowering(definition, options, weights).run(keep_going)
+    # Weights of the wrong length are read as nonsense; then the length is the cause to name.
+    if lowering.failed and (dry := weights.dry_run()):
+        weightless = Lowering(definition, options, dry).run(keep_going)
+        lowering = weightless if weightless.problems else lowering
+    return lowering.result()
 
 
 class Lowering:
     """One pass over the layers that the outputs need."""
 
-    def __init__(
-        self,
-        net: Net,
-        weights: Weights,
-        input_shapes: InputShapes | None = None,
-        outputs: Sequence[str] | None = None,
-        opset: int = DEFAULT_OPSET,
-    ) -> None:
-        self.net, self.weights, self._cut = net, weights, outputs
-        self.outputs = net.select(outputs)
-        self.records = net.needed(self.outputs.values())
-        used = {*self.outputs.values(), *(b for record in self.records for b in record.inputs)}
-        if outputs is None:
-            used.update(blob for blob, shape in net.inputs.items() if shape is not None)
-        self.shapes = resolve_shapes(net, input_shapes, used)
-        self.graph = ir.Graph([], [], nodes=[], opset_imports={"": opset}, name=net.framework)
-        self.tensors: dict[Blob, Tensor] = {}
-        self.layers: dict[Record, Layer] = {}
-        self.problems: dict[Record, list[str]] = {}
-        self.warnings: list[str] = []
-        self.facts: dict[str, Any] = {}
-        self._last_versions = {b.name: b for record in net.layers for b in record.outputs}
+    def __init__(self, definition: Definition, options: Options, weights: Weights) -> None:
+        self.definition, self.options, self.weights = definition, options, weights
+        self.outputs = definition.select(options.outputs)
+        self.records = definition.needed(self.outputs.values())
+        self.shapes = definition.input_shapes(options)
+        self.tensors = {blob: new_input(blob.name, shape) for blob, shape in self.shapes.items()}
+        self.model = new_model(definition.framework, list(self.tensors.values()), options.opset)
+        self.chooser = Chooser(definition, options.dialect, weights)
+        self.bindings: dict[Record, Binding] = {}
+        self.layers: dict[Record, LayerContext] = {}
+        self.problems: dict[Record | None, list[str]] = {}  # None: the weights file as a whole
+        self.warnings = list(definition.warnings)
+        self.decoding = Decoding()
+        self.failed = False  # in a layer function
+        self._last_versions = {b.name: b for record in definition.layers for b in record.outputs}
 
-    def run(self, *, keep_going: bool = False) -> Lowering:
-        """Build the graph. `keep_going` collects problems and lowers what they leave in reach."""
-        for name in self.weights.supplied.keys() - {record.name for record in self.net.layers}:
-            hint = suggestion(name, (record.name for record in self.net.layers))
+    def run(self, keep_going: bool = False) -> "Lowering":
+        names = [record.name for record in self.definition.layers]
+        for name in self.weights.supplied.keys() - names:
+            hint = suggestion(name, names)
             raise ConversionError(f"blobs= names the layer {name!r}, which does not exist.{hint}")
-        arguments = self._bind(keep_going)
-        for blob, shape in self.shapes.items():
-            self.tensors[blob] = Tensor(
-                name=blob.name, shape=ir.Shape(shape), type=ir.TensorType(ir.DataType.FLOAT)
-            )
-            self.graph.inputs.append(self.tensors[blob])
-        with building(self.graph, reserved=self.outputs) as builder:
+        self._bind(keep_going)
+        with building(self.model.graph, reserved=self.outputs) as builder:
             for record in self.records:
-                if record in self.problems or not all(b in self.tensors for b in record.inputs):
-                    continue
-                builder.scope = record.name or record.type
-                try:
-                    self._lower(record, arguments[record])
-                except Exception as error:  # a plugin's function may raise anything
-                    text = str(error) if isinstance(error, ValueError) else repr(error)
-                    self.problems[record] = [record.says(text)]
-                    if not keep_going:
-                        # Weights of the wrong length are read as nonsense; name the length.
-                        if dry := self.weights.dry_run():
-                            shapes = {blob.name: shape for blob, shape in self.shapes.items()}
-                            Lowering(self.net, dry, shapes, self._cut).run()
-                        raise ConversionError(record.says(text)) from error
+                if self.problems and not keep_going:
+                    break
+                if record not in self.problems and all(b in self.tensors for b in record.inputs):
+                    builder.scope = record.name or record.type
+                    try:
+                        self._lower(record)
+                    except Exception as error:  # a plugin's function may raise anything
+                        text = str(error) if isinstance(error, ValueError) else repr(error)
+                        self.problems[record], self.failed = [record.says(text)], True
             for name, blob in self.outputs.items():
                 if blob in self.tensors:
-                    self.graph.outputs.append(op.Identity(self.tensors[blob]))
-                    self.graph.outputs[-1].name = name
-        self.weights.finish(self.records)
+                    builder.scope = blob.producer.name if blob.producer else name
+                    self.model.graph.outputs.append(y := op.Identity(self.tensors[blob]))
+                    y.name = name
+        if not self.problems and (mismatch := self.weights.mismatch(self.records)):
+            self.problems[None] = [mismatch]
         return self
 
-    def _bind(self, keep_going: bool) -> dict[Record, dict[str, Any]]:
+    def _bind(self, keep_going: bool) -> None:
         """Read every layer's fields first, so that all that is unsupported shows at once."""
-        arguments, listed = {}, []
+        listed = 0
         for record in self.records:
-            problems = list(record.problems)
-            if (rule := self.net.rule(record)) is None:
-                hint = suggestion(record.type, self.net.registry) or " A plugin can add it."
-                problems.append(record.says(f"this layer type is not supported.{hint}"))
-            else:
-                arguments[record], binder = self.net.bind(record, rule)
-                self.warnings += binder.warnings
-                problems += binder.problems
-                if not problems and not rule.accepts(len(record.inputs)):
-                    problems.append(record.says(f"it cannot take {len(record.inputs)} inputs"))
-            if problems:
+            binding = self.bindings[record] = self.chooser.bind(record)
+            self.warnings += binding.warnings
+            if problems := record.problems + binding.problems:
                 self.problems[record] = problems
-            listed += problems
-            if len(listed) > _MOST_PROBLEMS and not keep_going:
-                raise ConversionError(*listed[:_MOST_PROBLEMS], "(more problems follow)")
-        if listed and not keep_going:
-            raise ConversionError(*listed)
-        return arguments
+            if (listed := listed + len(problems)) > _MOST_PROBLEMS and not keep_going:
+                found = itertools.chain(*self.problems.values())
+                raise ConversionError(*list(found)[:_MOST_PROBLEMS], "(more problems follow)")
 
-    def _lower(self, record: Record, arguments: dict[str, Any]) -> None:
-        rule, layer = self.net.rule(record), Layer(record, self)
+    def _lower(self, record: Record) -> None:
+        graph, layer = self.model.graph, LayerContext(record, self)
+        rule, arguments = self.bindings[record].rule, self.bindings[record].arguments
         assert rule
         inputs = [self.tensors[blob] for blob in record.inputs]
-        previous = self.graph[-1] if len(self.graph) else None
+        previous = graph[-1] if len(graph) else None
         with np.errstate(over="raise", invalid="raise", divide="raise"):
             result = rule.function(*[layer][: rule.takes_layer], *inputs, **arguments)
         results = list(result) if isinstance(result, Sequence) else [result]
         if len(results) != layer.top_count:
             raise ConversionError(f"it gives {len(results)} outputs, not {layer.top_count}")
         self.weights.finish_layer(record, len(layer.blobs))
-        for node in reversed(self.graph):
-            if node is previous:
-                break
-            layer.nodes.append(node)
+        layer.nodes += itertools.takewhile(lambda node: node is not previous, reversed(graph))
         for blob, value in zip(record.outputs, results, strict=True):
             tensor = value if isinstance(value, Tensor) else current().constant(value)
             if any(size is not None and size <= 0 for size in tensor.sizes):
@@ -174,21 +117,65 @@ class Lowering:
             self.tensors[blob] = tensor
         self.layers[record] = layer
 
-    def release(self) -> None:
-        """Let go of the weights, so that a pass that replaces some can free them."""
-        self.weights = Weights()
-        self.layers.clear()
-
     @cached_property
-    def at_declared_size(self) -> Lowering:
-        """The same net without weights, with the declared size in place of each symbol."""
+    def at_declared_size(self) -> dict[Blob, Tensor]:
+        """The tensors of the same net without weights, at the declared size for each symbol."""
         shapes = {}
         for blob, shape in self.shapes.items():
-            declared = self.net.declared.get(blob.name, ())
+            declared = self.definition.declared.get(blob.name, ())
             if len(declared) != len(shape) or not all(isinstance(d, int) for d in declared):
                 raise ConversionError(
                     "it needs a fixed size, and the definition declares none; give an input shape"
                 )
             pairs = zip(shape, declared, strict=True)
             shapes[blob.name] = [size if isinstance(size, int) else own for size, own in pairs]
-        return Lowering(self.net, Weights(), shapes, self._cut).run()
+        fixed = Lowering(self.definition, replace(self.options, input_shapes=shapes), Weights())
+        if fixed.run().problems:
+            raise ConversionError(*itertools.chain(*fixed.problems.values()))
+        return fixed.tensors
+
+    def result(self) -> Conversion:
+        blobs = {record.name: layer.blobs for record, layer in self.layers.items() if layer.blobs}
+        conversion = Conversion(
+            self.model,
+            self.decoding if self.problems else self._decoding(),
+            self.definition.framework,
+            self.chooser.reasons,
+            [self._report(record) for record in self.records],
+            blobs,
+            [name for name, blob in self.outputs.items() if blob not in self.tensors],
+            list(itertools.chain(*self.problems.values())),
+            self.warnings,
+            self.definition.picture_settings(),
+            files=self.definition.files,
+        )
+        self.layers.clear()  # each refers to this lowering, which would keep the weights alive
+        return conversion
+
+    def _report(self, record: Record) -> LayerReport:
+        shapes = [known_shape(self.tensors.get(blob)) for blob in record.outputs]
+        if (layer := self.layers.get(record)) is None:
+            return LayerReport(
+                record.name, record.type, shapes, problems=self.problems.get(record, [])
+            )
+        parameters = sum(blob.size for blob in layer.blobs)
+        return LayerReport(record.name, record.type, shapes, parameters, count_flops(layer.nodes))
+
+    def _decoding(self) -> Decoding:
+        """Work out what the net is for, from the roles of the layers that give its outputs."""
+        heads, tables, classes = [], [], self.decoding.classes
+        for name, blob in self.outputs.items():
+            rule = self.bindings[blob.producer].rule if blob.producer else None
+            role, x = rule and rule.role, self.tensors[blob]
+            if role == "head" and x.rank == 3:
+                heads.append(name)
+                classes = x.fixed(2) - 5
+            elif role == "detections" and x.rank == 4 and x.sizes[3] == 7:
+                tables.append(name)
+        if heads or tables:
+            found = replace(self.decoding, heads=heads, detections=tables, classes=classes)
+            return replace(found, task="detection")
+        sizes = x.sizes
+        if len(self.outputs) == 1 and len(sizes) > 1 and math.prod(s or 0 for s in sizes[2:]) == 1:
+            return replace(self.decoding, task="classification", classes=sizes[1])
+        return self.decoding

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
-
-Shape: TypeAlias = Sequence[int | str]
 
 
 class Entry(NamedTuple):
@@ -44,3 +41,15 @@ class Record:
     def says(self, text: str, line: int | None = None) -> str:
         """Put the layer's place in front of a message."""
         return f"{self.file}:{line or self.line}: layer {self.name!r} ({self.type}): {text}"
+
+    def values(self, key: str) -> list[str]:
+        """Return a field's values as written, from whichever block holds it."""
+        return [entry.value for entry in _entries(self.fields, key) if isinstance(entry.value, str)]
+
+    def has(self, *keys: str) -> bool:
+        return any(_entries(self.fields, key) for key in keys)
+
+
+def _entries(fields: Fields, key: str) -> list[Entry]:
+    blocks = (e.value for entries in fields.values() for e in entries if isinstance(e.value, dict))
+    return fields.get(key, []) + [entry for block in blocks for entry in _entries(block, key)]

@@ -1,4 +1,4 @@
-"""The table from a layer type to the function that lowers it."""
+"""From a layer type to the function that lowers it: a base table, and one for each fork."""
 
 from __future__ import annotations
 
@@ -6,9 +6,20 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+
+from ortops.core.fingerprints import plugins
+
+if TYPE_CHECKING:
+    from ortops.converter.frontends.common.definition import Definition
+    from ortops.converter.frontends.common.dialects import Clues
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# A head gives [N, boxes, 5 + classes], and a detection layer [1, 1, rows, 7]. A loss is dropped.
+Role: TypeAlias = Literal["head", "detections", "loss"]
+# These return what they found, in a few words, or nothing.
+LayerEvidence: TypeAlias = Callable[["Clues"], str | None]
+NetEvidence: TypeAlias = Callable[["Definition"], str | None]
 
 
 @dataclass(frozen=True)
@@ -17,8 +28,11 @@ class Rule:
 
     types: tuple[str, ...]
     function: Callable[..., Any]
-    blocks: tuple[str, ...]
-    ignored: frozenset[str]
+    blocks: tuple[str, ...] = ()
+    ignored: frozenset[str] = frozenset()
+    role: Role | None = None
+    when: LayerEvidence | None = None
+    maybe: LayerEvidence | None = None
 
     @cached_property
     def _positional(self) -> list[inspect.Parameter]:
@@ -29,6 +43,10 @@ class Rule:
     def takes_layer(self) -> bool:
         return bool(self._positional) and self._positional[0].name == "layer"
 
+    @property
+    def is_plugin(self) -> bool:
+        return not str(self.function.__module__).startswith("ortops.converter.")
+
     def accepts(self, inputs: int) -> bool:
         tensors = self._positional[self.takes_layer :]
         named = [p for p in tensors if p.kind is not p.VAR_POSITIONAL]
@@ -36,14 +54,23 @@ class Rule:
         return fewest <= inputs and (inputs <= len(named) or named != tensors)
 
 
-class Registry(Mapping[str, Rule]):
+class Dialect(Mapping[str, Rule]):
     """Layer types, in any letter case, and a decorator that adds or replaces them."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, framework: str, name: str, evidence: NetEvidence | None = None, likely: bool = False
+    ) -> None:
+        self.framework, self.name, self.evidence, self.likely = framework, name, evidence, likely
         self._rules: dict[str, Rule] = {}
 
     def __call__(
-        self, *types: str, params: str = "", ignore: str = ""
+        self,
+        *types: str,
+        params: str = "",
+        ignore: str = "",
+        role: Role | None = None,
+        when: LayerEvidence | None = None,
+        maybe: LayerEvidence | None = None,
     ) -> Callable[[Function], Function]:
         """Register a function for the layer `types`.
 
@@ -51,11 +78,16 @@ class Registry(Mapping[str, Rule]):
         `layer`. Its keyword-only arguments are the layer's fields, with their types and defaults.
         `params` names the Caffe blocks that hold those fields, where that is not `<type>_param`.
         `ignore` names the fields that have no effect on the result. Both are space-separated.
+        A replacement keeps the `role` of what it replaces. For `when` and `maybe`, see `Chooser`.
         """
 
         def register(function: Function) -> Function:
-            rule = Rule(types, function, tuple(params.split()), frozenset(ignore.split()))
+            own = role or next((self[kind].role for kind in types if kind in self), None)
+            blocks, ignored = tuple(params.split()), frozenset(ignore.split())
+            rule = Rule(types, function, blocks, ignored, own, when, maybe)
             self._rules.update(dict.fromkeys(map(str.lower, types), rule))
+            if rule.is_plugin:
+                plugins[self.framework, self.name, *types] = function, params, ignore, own, when
             return function
 
         return register
@@ -70,6 +102,36 @@ class Registry(Mapping[str, Rule]):
     def __len__(self) -> int:
         return len(self._rules)
 
+    __hash__, __eq__ = object.__hash__, object.__eq__
 
-caffe_layer = Registry()
-darknet_layer = Registry()
+
+class Registry(Dialect):
+    """A framework's base set of layers, with the dialects that can be laid over it."""
+
+    def __init__(self, framework: str, name: str) -> None:
+        super().__init__(framework, name)
+        self.forks: dict[str, Dialect] = {}
+
+    def dialect(
+        self, name: str, *, evidence: NetEvidence | None = None, likely: bool = False
+    ) -> Dialect:
+        """Start a fork's set of layers. `likely` names it first where several may be meant."""
+        self.forks[name.lower()] = Dialect(self.framework, name.lower(), evidence, likely)
+        return self.forks[name.lower()]
+
+    def meanings(self, layer_type: str) -> dict[Dialect, Rule]:
+        """Return every rule for a type, the base's first."""
+        key = layer_type.lower()
+        return {d: d._rules[key] for d in (self, *self.forks.values()) if key in d._rules}
+
+    def any_rule(self, layer_type: str) -> Rule | None:
+        """Return a rule for what all meanings share: the type's spelling, and its role."""
+        return self.get(layer_type) or next(iter(self.meanings(layer_type).values()), None)
+
+    @property
+    def all_types(self) -> list[str]:
+        return list(dict.fromkeys(kind for d in (self, *self.forks.values()) for kind in d))
+
+
+caffe_layer = Registry("caffe", "bvlc")
+darknet_layer = Registry("darknet", "alexeyab")

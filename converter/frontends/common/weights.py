@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
 from ortops.converter.frontends.common.records import Record
 from ortops.converter.graph import Array
 from ortops.errors import ConversionError
 
-Blobs: TypeAlias = Mapping[str, Sequence[npt.ArrayLike] | Array]
+Supplied: TypeAlias = Mapping[str, Sequence[Array]]
 Default: TypeAlias = Callable[[tuple[int, ...]], Array]
 
 
@@ -45,11 +44,8 @@ def fit(values: Array, shape: tuple[int, ...], origin: str) -> Array:
 class Weights:
     """The weights of one lowering. This base has none, and serves to find shapes."""
 
-    def __init__(self, supplied: Blobs | None = None) -> None:
-        self.supplied = {
-            name: [np.asarray(a, np.float32) for a in (v if isinstance(v, Sequence) else [v])]
-            for name, v in (supplied or {}).items()
-        }
+    def __init__(self, supplied: Supplied | None = None) -> None:
+        self.supplied = supplied or {}
 
     def stored_shapes(self, record: Record) -> list[tuple[int, ...]]:
         """Return the shapes of the layer's blobs, where the format records them."""
@@ -77,5 +73,6 @@ class Weights:
         """Return weights that check the file's length alone, where only that can be checked."""
         return None
 
-    def finish(self, layers: Sequence[Record]) -> None:
-        """Refuse a file that does not match the lowered layers as a whole."""
+    def mismatch(self, layers: Sequence[Record]) -> str | None:
+        """Say why the file as a whole does not match the lowered layers."""
+        return None

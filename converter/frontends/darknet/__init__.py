@@ -1,6 +1,6 @@
 """The Darknet front end: .cfg and .weights."""
 
-from ortops.converter.frontends.darknet import layers
-from ortops.converter.frontends.darknet.net import read
+from ortops.converter.frontends.darknet import forks, layers
+from ortops.converter.frontends.darknet.definition import read
 
-__all__ = ["layers", "read"]
+__all__ = ["forks", "layers", "read"]

@@ -3,11 +3,10 @@
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from ortops.converter.frontends.common.files import File
+from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import concat, flatten, pad
 from ortops.errors import ConversionError
@@ -18,10 +17,8 @@ class Tree:
     parents: list[int]
 
     @classmethod
-    def read(cls, name: str, cfg: File, classes: int) -> "Tree":
-        file = File(_locate(name, cfg), "tree")
-        file.check_genuine()
-        parents = []
+    def read(cls, name: str, cfg: Definition, classes: int) -> "Tree":
+        file, parents = cfg.side_file(name, "tree"), []
         for index, line in enumerate(file.text().rstrip().split("\n")):
             parent = (line.split()[1:] or ["-1"])[0]
             if not parent.removeprefix("-").isdecimal() or not -1 <= int(parent) < index:
@@ -52,16 +49,3 @@ class Tree:
         while (above != root).any():
             paths, above = paths * op.Gather(paths, above, axis=-1), above[above]
         return op.Slice(paths, [0], [root], [-1])
-
-
-def _locate(name: str, cfg: File) -> Path:
-    """A cfg may only name files under its own folder or the working directory."""
-    folders = [cfg.path.parent.resolve()] if cfg.path else []
-    folders.append(Path.cwd().resolve())
-    relative = Path(name.replace("\\", "/"))
-    for path in ((folder / relative).resolve() for folder in folders):
-        if any(path.is_relative_to(folder) for folder in folders) and path.is_file():
-            return path
-    raise ConversionError(
-        f"tree={name} must be a regular file under the cfg's folder or the working directory"
-    )

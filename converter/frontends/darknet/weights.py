@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ortops.converter.frontends.common.files import File
 from ortops.converter.frontends.common.records import Record
-from ortops.converter.frontends.common.weights import Blobs, Default, Weights, blank, fit
+from ortops.converter.frontends.common.weights import Default, Supplied, Weights, blank, fit
 from ortops.converter.frontends.darknet.cfg import DarknetBinder
 from ortops.converter.graph import Array
+from ortops.core.files import File
 from ortops.errors import ConversionError
 
 
@@ -52,7 +52,7 @@ class DarknetWeights(Weights):
     def __init__(
         self,
         stream: Stream | None = None,
-        supplied: Blobs | None = None,
+        supplied: Supplied | None = None,
         last: Record | None = None,
         dry: bool = False,
     ) -> None:
@@ -91,12 +91,12 @@ class DarknetWeights(Weights):
             return None
         return DarknetWeights(self.stream, self.supplied, self.last, dry=True)
 
-    def finish(self, layers: Sequence[Record]) -> None:
+    def mismatch(self, layers: Sequence[Record]) -> str | None:
         if self.stream is None:
-            return
+            return None
         spare = self.stream.file.size - self.stream.start - 4 * self.position
         if spare == 0 or (spare > 0 and self.last not in layers):
-            return
+            return None
         counts = f"it holds {self.stream.count:,} weights, but the cfg needs {self.position:,}"
         if self.ran_out:
             at = f"{self.ran_out.name!r} ({self.ran_out.file}:{self.ran_out.line})"
@@ -106,7 +106,7 @@ class DarknetWeights(Weights):
         advice = self._other_classes(layers, spare // 4) or (
             "Check that the download is whole, and that the two files belong together."
         )
-        raise ConversionError(f"{self.stream.file.name}: {cause}. {advice}")
+        return f"{self.stream.file.name}: {cause}. {advice}"
 
     def _other_classes(self, layers: Sequence[Record], spare: int) -> str | None:
         """Each class adds one filter per anchor to the convolution before each head."""

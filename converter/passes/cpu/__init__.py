@@ -1,7 +1,7 @@
 """Rewrites that pay on ONNX Runtime's CPU provider, one to a file."""
 
-import onnx_ir as ir
-
+from ortops.converter.graph.rewriting import drop_identities
+from ortops.converter.passes.bodies import inline_bodies
 from ortops.converter.passes.cpu.blocked import stay_blocked
 from ortops.converter.passes.cpu.broadcasts import expand_constants
 from ortops.converter.passes.cpu.channels_last import go_channels_last
@@ -17,28 +17,26 @@ from ortops.converter.passes.cpu.prelu import expand_prelu
 from ortops.converter.passes.cpu.selection import pick_rows_first
 from ortops.converter.passes.cpu.softmax import expand_softmax
 from ortops.converter.passes.cpu.subsampling import subsample_early
-from ortops.converter.targets import inline_bodies
 
-REWRITES = (
+PASSES = (
+    inline_bodies,  # priors become constants, which later passes can read
+    # These settle which convolutions there are, and so come before padding and layout.
     subsample_early,
     cascade_pools,
+    drop_identities,  # those that the pools leave would hide producers from what follows
     expand_softmax,
     split_deconvolutions,
     merge_heads,
-    expand_prelu,
-    merge_groups,
-    pad_channels,
+    expand_prelu,  # before pad_channels, which can pad its expansion but not a PRelu
+    merge_groups,  # likewise: only dense convolutions bound a padded stretch
+    pad_channels,  # before go_channels_last, whose costs count the padded channels
     go_channels_last,
+    drop_identities,
+    # These take what stayed in NCHW; go_channels_last would not recognise their results.
     expand_lrn,
-    expand_powers,
+    expand_powers,  # after both kinds of LRN, which end in a Pow
     split_concats,
-    stay_blocked,
+    stay_blocked,  # after split_concats, which makes sums of convolutions
     pick_rows_first,
-    expand_constants,
+    expand_constants,  # after pick_rows_first, which leaves fewer rows to expand to
 )
-
-
-def tune_for_cpu(model: ir.Model) -> None:
-    inline_bodies(model)
-    for rewrite in REWRITES:
-        rewrite(model)

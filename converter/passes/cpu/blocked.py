@@ -8,16 +8,13 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import rewrite
+from ortops.converter.graph.nodes import Convolution, copy, is_map
+from ortops.converter.graph.rewriting import node_pass
 from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.layers import Convolution, copy, is_map
 
 
-def stay_blocked(model: ir.Model) -> None:
-    rewrite(model, _keep)
-
-
-def _keep(node: ir.Node) -> Tensor | None:
+@node_pass
+def stay_blocked(node: ir.Node) -> Tensor | None:
     if node.op_type not in ("LeakyRelu", "Clip") or not is_map(x := node.inputs[0]):
         return None
     total, channels = x.producer(), x.fixed(1)

@@ -8,18 +8,15 @@ import math
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import constant, rewrite
-from ortops.converter.passes.cpu.layers import copy
+from ortops.converter.graph.nodes import copy
+from ortops.converter.graph.rewriting import constant, node_pass
 
 _LONGEST_RUN = 8
 _SIZES = range(256, 2**18)
 
 
-def expand_constants(model: ir.Model) -> None:
-    rewrite(model, _expand)
-
-
-def _expand(node: ir.Node) -> Tensor | None:
+@node_pass
+def expand_constants(node: ir.Node) -> Tensor | None:
     if node.op_type not in ("Add", "Sub", "Mul", "Div"):
         return None
     x, array = node.inputs[0], constant(node.inputs[1])

@@ -8,40 +8,40 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from ortops.converter.graph import building, op
-from ortops.converter.graph.rewriting import layer_of, prune, replace
+from ortops.converter.graph import op
+from ortops.converter.graph.nodes import ACTIVATIONS, ARITHMETIC, is_map
+from ortops.converter.graph.rewriting import (
+    graph_pass,
+    replace,
+    work_on,
+)
 from ortops.converter.graph.shapes import transpose
 from ortops.converter.passes.cpu import costs
 from ortops.converter.passes.cpu.forms import Twins, form_of
-from ortops.converter.passes.cpu.layers import ACTIVATIONS, ARITHMETIC, is_map
 from ortops.converter.passes.cpu.regions import best_region
-from ortops.converter.passes.simplify.identities import drop_identities
 
 _FOLLOWERS = {*ACTIVATIONS, *ARITHMETIC, "BatchNormalization", "Concat", "LRN"}
 
 
+@graph_pass
 def go_channels_last(model: ir.Model) -> None:
     graph = model.graph
     sizes, exact = costs.Sizes(graph), _before_choices(graph)
     forms = {node: form for node in graph if node not in exact and (form := form_of(node, sizes))}
     region = best_region({node: form.gain for node, form in forms.items()}, _borders(graph, sizes))
     nodes, twins = [node for node in graph if node in region], Twins()
-    with building(graph) as builder:
-        for node in nodes:
-            builder.scope = layer_of(node)
-            results = forms.pop(node).build(twins)
-            if node.op_type == "Transpose":  # its result is in no layout of ours
-                replace(node.outputs[0], op.Identity(results[0]))
-            else:
-                twins.maps.update(zip(node.outputs, results, strict=True))
-        for node in reversed(nodes):
-            builder.scope = layer_of(node)
-            for value in node.outputs:
-                if value.uses() or value.is_graph_output():
-                    replace(value, transpose(twins[value], 0, 3, 1, 2))
-    prune(graph)
-    graph.sort()
-    drop_identities(model)
+    for node in nodes:
+        work_on(node)
+        results = forms.pop(node).build(twins)
+        if node.op_type == "Transpose":  # its result is in no layout of ours
+            replace(node.outputs[0], op.Identity(results[0]))
+        else:
+            twins.maps.update(zip(node.outputs, results, strict=True))
+    for node in reversed(nodes):
+        work_on(node)
+        for value in node.outputs:
+            if value.uses() or value.is_graph_output():
+                replace(value, transpose(twins[value], 0, 3, 1, 2))
 
 
 def _borders(graph: ir.Graph, sizes: costs.Sizes) -> Iterator[tuple[list[ir.Node | None], float]]:

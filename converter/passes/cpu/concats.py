@@ -10,11 +10,16 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor
-from ortops.converter.graph.rewriting import private_producer, rewrite
+from ortops.converter.graph.nodes import Convolution, copy, is_map, window_of
+from ortops.converter.graph.rewriting import (
+    graph_pass,
+    private_producer,
+    rewrite,
+)
 from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.layers import Convolution, Sliding, copy, is_map
 
 
+@graph_pass
 def split_concats(model: ir.Model) -> None:
     sizes = costs.Sizes(model.graph)
     rewrite(model, lambda node: _split(node, sizes))
@@ -24,7 +29,7 @@ def _split(node: ir.Node, sizes: costs.Sizes) -> Tensor | None:
     if (conv := Convolution.of(node)) is None or conv.groups > 1:
         return None
     pool = private_producer(conv.x)
-    pool = pool if Sliding.read(pool, "MaxPool", "AveragePool") else None
+    pool = pool if window_of(pool, "MaxPool", "AveragePool") else None
     concat = private_producer(pool.inputs[0] if pool else conv.x)
     if concat is None or concat.op_type != "Concat" or concat.attributes.get_int("axis") != 1:
         return None

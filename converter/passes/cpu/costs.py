@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor
-from ortops.converter.passes.cpu.layers import Sliding, enlargement
+from ortops.converter.graph.nodes import enlargement, window_of
 
 PRODUCT = 1 / 95  # one multiply and add, in a kernel that runs at the processor's peak
 FETCH = 0.04  # waiting for one weight, where a kernel computes as they arrive
@@ -55,9 +55,9 @@ class Sizes:
             if not sources:
                 continue
             sides = [max(side) for side in zip(*map(self.sides, sources), strict=True)]
-            if window := Sliding.read(node, "Conv", "MaxPool", "AveragePool"):
+            if window := window_of(node, "Conv", "MaxPool", "AveragePool"):
                 sides = [-(-n // s) for n, s in zip(sides, window.strides, strict=True)]
-            elif window := Sliding.read(node, "ConvTranspose"):
+            elif window := window_of(node, "ConvTranspose"):
                 sides = [n * s for n, s in zip(sides, window.strides, strict=True)]
             elif scales := enlargement(node):
                 sides = [math.ceil(n * s) for n, s in zip(sides, scales, strict=True)]

@@ -11,21 +11,18 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor
-from ortops.converter.graph.rewriting import rewrite
+from ortops.converter.graph.nodes import Convolution
+from ortops.converter.graph.rewriting import node_pass
 from ortops.converter.graph.shapes import concat, product, reshape, transpose
 from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.layers import Convolution
 from ortops.converter.passes.cpu.pixels import Pixels, Positions, positions
 
 _ADDING = 1.1  # one tap's result, in nanoseconds
 _MOST_DEPTHWISE_PHASES = 16
 
 
-def split_deconvolutions(model: ir.Model) -> None:
-    rewrite(model, _split)
-
-
-def _split(node: ir.Node) -> Tensor | None:
+@node_pass
+def split_deconvolutions(node: ir.Node) -> Tensor | None:
     conv = Convolution.of(node, "ConvTranspose")
     if conv is None or {"output_padding", "output_shape"} & node.attributes.keys():
         return None
@@ -38,7 +35,8 @@ def _split(node: ir.Node) -> Tensor | None:
     weights = np.pad(weights, [(0, 0), (0, 0), *spare])
     weights = weights.reshape(filters, -1, taps[0], tall, taps[1], wide)[:, :, ::-1, :, ::-1]
     phases = weights.transpose(3, 5, 0, 1, 2, 4).reshape(tall * wide, filters, -1, *taps)
-    plain = replace(conv, kernel=taps, strides=[1, 1], pads=[n - 1 for n in taps] * 2)
+    margin = [n - 1 for n in taps]
+    plain = replace(conv, kernel=taps, strides=[1, 1], before=margin, after=margin)
     if conv.groups == 1:
         bias = np.tile(conv.bias, len(phases))
         y = replace(plain, weights=np.concatenate(phases), bias=bias).build()

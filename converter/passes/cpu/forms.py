@@ -8,20 +8,21 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Dim, Operand, Tensor, op
-from ortops.converter.graph.rewriting import attributes, constant, operand, private_producer
-from ortops.converter.graph.shapes import concat, split, transpose
-from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.costs import Sizes
-from ortops.converter.passes.cpu.layers import (
+from ortops.converter.graph.nodes import (
     ACTIVATIONS,
     ARITHMETIC,
     Convolution,
-    Sliding,
     copy,
     enlargement,
     is_channels_last,
     is_map,
+    window_of,
 )
+from ortops.converter.graph.rewriting import attributes, constant, operand, private_producer
+from ortops.converter.graph.shapes import concat, split, transpose
+from ortops.converter.graph.windows import Window
+from ortops.converter.passes.cpu import costs
+from ortops.converter.passes.cpu.costs import Sizes
 from ortops.converter.passes.cpu.lrn import normalized
 from ortops.converter.passes.cpu.pixels import Pixels, Positions, positions
 from ortops.converter.passes.cpu.winograd import best_tiling
@@ -64,15 +65,10 @@ def form_of(node: ir.Node, sizes: Sizes) -> Form | None:
     return _FORMS[node.op_type](node, sizes)
 
 
-def _corners(window: Sliding, x: Tensor) -> list[Positions]:
+def _corners(window: Window, x: Tensor) -> list[Positions]:
     """Where each window starts in the padded map, by row and by column."""
-
-    def count(axis: int) -> Dim:
-        span = (window.kernel[axis] - 1) * window.dilations[axis] + 1
-        spare = window.pads[axis] + window.pads[axis + 2] - span
-        return (x.dims[axis + 1] + spare) // window.strides[axis] + 1
-
-    return [positions(count(axis)) * window.strides[axis] for axis in (0, 1)]
+    counts = [window.positions(axis, x.dims[axis + 1]) for axis in (0, 1)]
+    return [positions(count) * step for count, step in zip(counts, window.strides, strict=True)]
 
 
 def _convolution(node: ir.Node, sizes: Sizes) -> Form | None:
@@ -171,13 +167,14 @@ def _split(node: ir.Node, sizes: Sizes) -> Form | None:
 
 
 def _max_pool(node: ir.Node, sizes: Sizes) -> Form | None:
-    pool = Sliding.read(node, "MaxPool")
+    pool = window_of(node, "MaxPool")
     if pool is None or max(pool.dilations) > 1 or max(pool.kernel) > 3:
         return None
+    source = node.inputs[0]
 
     def build(twins: Twins) -> list[Tensor]:
-        x = twins[pool.x]
-        pixels, finish = twins.tiled.get(pool.x) or (Pixels.of(x), lambda y: y)
+        x = twins[source]
+        pixels, finish = twins.tiled.get(source) or (Pixels.of(x), lambda y: y)
         # Repeating the edge changes no maximum, so it stands in for the padding.
         rows, columns = (
             [_clamp(corner + (tap - pool.pads[axis]), x.dims[axis + 1]) for tap in range(size)]
@@ -186,9 +183,9 @@ def _max_pool(node: ir.Node, sizes: Sizes) -> Form | None:
         return [finish(op.Max(*(pixels.take(row, column) for row in rows for column in columns)))]
 
     gathered = sizes.values(node.outputs[0]) * pool.kernel[0] * pool.kernel[1]
-    before = private_producer(pool.x)
+    before = private_producer(source)
     conv = Convolution.of(private_producer(before.inputs[0]) if before else None)
-    spared = sizes.values(pool.x) if _is_rising(before) and conv and not conv.is_pointwise else 0
+    spared = sizes.values(source) if _is_rising(before) and conv and not conv.is_pointwise else 0
     return Form((3 * spared - 2 * gathered) * costs.PASS, build)
 
 

@@ -11,18 +11,15 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor
-from ortops.converter.graph.rewriting import rewrite
+from ortops.converter.graph.nodes import Convolution
+from ortops.converter.graph.rewriting import node_pass
 from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.layers import Convolution
 
 _MOST_MERGED = 4
 
 
-def merge_groups(model: ir.Model) -> None:
-    rewrite(model, _merge)
-
-
-def _merge(node: ir.Node) -> Tensor | None:
+@node_pass
+def merge_groups(node: ir.Node) -> Tensor | None:
     if (conv := Convolution.of(node)) is None or conv.groups == 1 or conv.is_depthwise:
         return None
     filters, channels = len(conv.weights) // conv.groups, conv.weights.shape[1]

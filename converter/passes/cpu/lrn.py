@@ -7,16 +7,13 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import attributes, rewrite
+from ortops.converter.graph.nodes import is_map
+from ortops.converter.graph.rewriting import attributes, node_pass
 from ortops.converter.graph.shapes import product, reshape
-from ortops.converter.passes.cpu.layers import is_map
 
 
-def expand_lrn(model: ir.Model) -> None:
-    rewrite(model, _expand)
-
-
-def _expand(node: ir.Node) -> Tensor | None:
+@node_pass
+def expand_lrn(node: ir.Node) -> Tensor | None:
     x = node.inputs[0] if node.op_type == "LRN" else None
     return normalized(node, x, 1) if is_map(x) else None
 

@@ -14,10 +14,10 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.frontends.blocks.convolution import channel_affine
-from ortops.converter.graph import Array, Tensor, building
-from ortops.converter.graph.rewriting import layer_of, prune, replace
+from ortops.converter.graph import Array, Tensor
+from ortops.converter.graph.nodes import ACTIVATIONS, Convolution, copy, enlargement, is_map
+from ortops.converter.graph.rewriting import graph_pass, replace, work_on
 from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.layers import ACTIVATIONS, Convolution, copy, enlargement, is_map
 from ortops.converter.passes.simplify.affine import as_affine
 
 _POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
@@ -26,6 +26,7 @@ _POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
 Masks = dict[Tensor, Array]
 
 
+@graph_pass
 def pad_channels(model: ir.Model) -> None:
     if costs.block_size() == 1:
         return
@@ -34,16 +35,13 @@ def pad_channels(model: ir.Model) -> None:
         if any(_is_awkward(x, reader) for x in stretch for reader in x.consumers()):
             masks |= _masks(stretch)
     padded: dict[ir.Value | None, Tensor] = {}
-    with building(graph) as builder:
-        for node in list(graph):
-            y = node.outputs[0]
-            if node.graph and (y in masks or any(x in masks for x in node.inputs)):
-                builder.scope = layer_of(node)
-                padded[y] = _rebuild(node, masks, padded)
-                if y not in masks:
-                    replace(y, padded[y])
-    prune(graph)
-    graph.sort()
+    for node in list(graph):
+        y = node.outputs[0]
+        if node.graph and (y in masks or any(x in masks for x in node.inputs)):
+            work_on(node)
+            padded[y] = _rebuild(node, masks, padded)
+            if y not in masks:
+                replace(y, padded[y])
 
 
 def _is_dense(node: ir.Node | None) -> bool:

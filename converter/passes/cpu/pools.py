@@ -6,11 +6,15 @@ Cost: a window of 13 after one of 9 reads 25 values for each result instead of 1
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import rewrite
-from ortops.converter.passes.cpu.layers import Sliding
-from ortops.converter.passes.simplify.identities import drop_identities
+from ortops.converter.graph.nodes import window_of
+from ortops.converter.graph.rewriting import (
+    graph_pass,
+    operand,
+    rewrite,
+)
 
 
+@graph_pass
 def cascade_pools(model: ir.Model) -> None:
     pools: dict[tuple[Tensor, int], Tensor] = {}
     reaches = {node: found for node in model.graph if (found := _reach(node))}
@@ -33,13 +37,12 @@ def cascade_pools(model: ir.Model) -> None:
         return op.Identity(pooled(x, reach, others))
 
     rewrite(model, cascade)
-    drop_identities(model)
 
 
 def _reach(node: ir.Node) -> tuple[Tensor, int] | None:
     """For a centred square window of stride 1: its map, and how far it reaches to each side."""
-    if (pool := Sliding.read(node, "MaxPool")) is None or {*pool.strides, *pool.dilations} != {1}:
+    if (pool := window_of(node, "MaxPool")) is None or {*pool.strides, *pool.dilations} != {1}:
         return None
     reach = pool.pads[0]
     centred = set(pool.pads) == {reach} and set(pool.kernel) == {2 * reach + 1}
-    return (pool.x, reach) if centred and reach else None
+    return (operand(node), reach) if centred and reach else None

@@ -6,15 +6,16 @@ Cost: Pow works one value at a time on one thread, so this always pays.
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import constant, private_producer, rewrite
+from ortops.converter.graph.rewriting import (
+    constant,
+    node_pass,
+    private_producer,
+)
 from ortops.converter.graph.shapes import FLOAT
 
 
-def expand_powers(model: ir.Model) -> None:
-    rewrite(model, _expand)
-
-
-def _expand(node: ir.Node) -> Tensor | None:
+@node_pass
+def expand_powers(node: ir.Node) -> Tensor | None:
     power = private_producer(node.inputs[1]) if node.op_type == "Mul" else None
     if power is None or power.op_type != "Pow":
         return None

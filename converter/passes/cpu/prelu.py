@@ -10,15 +10,12 @@ import onnx_ir as ir
 from ortops.converter.frontends.blocks.activations import leaky
 from ortops.converter.frontends.blocks.convolution import channel_affine
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import constant, rewrite
-from ortops.converter.passes.cpu.layers import is_map
+from ortops.converter.graph.nodes import is_map
+from ortops.converter.graph.rewriting import constant, node_pass
 
 
-def expand_prelu(model: ir.Model) -> None:
-    rewrite(model, _expand)
-
-
-def _expand(node: ir.Node) -> Tensor | None:
+@node_pass
+def expand_prelu(node: ir.Node) -> Tensor | None:
     if node.op_type != "PRelu" or not is_map(x := node.inputs[0]):
         return None
     if (slopes := constant(node.inputs[1])) is None:

@@ -9,19 +9,20 @@ import math
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import operand, private_producer, rewrite
+from ortops.converter.graph.nodes import copy
+from ortops.converter.graph.rewriting import (
+    node_pass,
+    operand,
+    private_producer,
+)
 from ortops.converter.graph.shapes import reshape
-from ortops.converter.passes.cpu.layers import copy
 
 _ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "Exp")
 _FEWEST_ROWS = 1000
 
 
-def pick_rows_first(model: ir.Model) -> None:
-    rewrite(model, _pick)
-
-
-def _pick(node: ir.Node) -> Tensor | None:
+@node_pass
+def pick_rows_first(node: ir.Node) -> Tensor | None:
     if node.op_type != "Gather" or node.attributes.get_int("axis") not in (0, None):
         return None
     if not isinstance(table := node.inputs[0], Tensor) or not (rows := _rows(table)):

@@ -10,18 +10,15 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import rewrite
+from ortops.converter.graph.nodes import is_map
+from ortops.converter.graph.rewriting import node_pass
 from ortops.converter.graph.shapes import FLOAT, reduce
-from ortops.converter.passes.cpu.layers import is_map
 
 _FEWEST_ROWS = 1000
 
 
-def expand_softmax(model: ir.Model) -> None:
-    rewrite(model, _expand)
-
-
-def _expand(node: ir.Node) -> Tensor | None:
+@node_pass
+def expand_softmax(node: ir.Node) -> Tensor | None:
     if node.op_type != "Softmax" or not isinstance(x := node.inputs[0], Tensor) or x.dtype != FLOAT:
         return None
     axis = x.axis(node.attributes.get_int("axis", -1))

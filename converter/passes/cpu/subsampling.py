@@ -9,32 +9,35 @@ from dataclasses import replace as changed
 
 import onnx_ir as ir
 
-from ortops.converter.graph import Tensor, building, op
-from ortops.converter.graph.rewriting import layer_of, private_producer, prune, replace
-from ortops.converter.passes.cpu.layers import ACTIVATIONS, Convolution, copy, is_map
+from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.nodes import ACTIVATIONS, Convolution, copy, is_map
+from ortops.converter.graph.rewriting import (
+    graph_pass,
+    private_producer,
+    replace,
+    work_on,
+)
 
 _DEEPEST = 16
 
 
+@graph_pass
 def subsample_early(model: ir.Model) -> None:
     graph = model.graph
-    with building(graph) as builder:
-        for node in list(graph):
-            if not node.graph or not is_map(x := node.outputs[0]) or x.is_graph_output():
-                continue
-            readers = {reader: Convolution.of(reader) for reader in x.consumers()}
-            convs = {reader: conv for reader, conv in readers.items() if conv and conv.is_pointwise}
-            strides = {conv.strides for conv in convs.values()}
-            if len(convs) < len(readers) or len(strides) != 1 or strides == {(1, 1)}:
-                continue
-            if _reaches_convolution(node, _DEEPEST):
-                builder.scope = layer_of(node)
-                thin = _strided(node, strides.pop(), _DEEPEST)
-                for reader, conv in convs.items():
-                    builder.scope = layer_of(reader)
-                    replace(reader.outputs[0], changed(conv, x=thin, strides=(1, 1)).build())
-    prune(graph)
-    graph.sort()
+    for node in list(graph):
+        if not node.graph or not is_map(x := node.outputs[0]) or x.is_graph_output():
+            continue
+        readers = {reader: Convolution.of(reader) for reader in x.consumers()}
+        convs = {reader: conv for reader, conv in readers.items() if conv and conv.is_pointwise}
+        strides = {conv.strides for conv in convs.values()}
+        if len(convs) < len(readers) or len(strides) != 1 or strides == {(1, 1)}:
+            continue
+        if _reaches_convolution(node, _DEEPEST):
+            work_on(node)
+            thin = _strided(node, strides.pop(), _DEEPEST)
+            for reader, conv in convs.items():
+                work_on(reader)
+                replace(reader.outputs[0], changed(conv, x=thin, strides=(1, 1)).build())
 
 
 def _maps_read(node: ir.Node) -> list[Tensor]:

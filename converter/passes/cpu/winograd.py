@@ -16,9 +16,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ortops.converter.graph import Array, Dim, Tensor, op
+from ortops.converter.graph.nodes import Convolution
 from ortops.converter.graph.shapes import flatten, pad, reshape, transpose
 from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.layers import Convolution
 from ortops.converter.passes.cpu.pixels import Pixels, Positions
 
 _MOST_POINTS = 7  # along one axis; each one more doubles the rounding error

@@ -1,28 +1,28 @@
 """Class names: from a list, a file of one name a line, or SSD's label map."""
 
-import os
 import re
 import warnings
-from collections.abc import Sequence
-from typing import TypeAlias
 
+from ortops.converter.conversion import Conversion
 from ortops.converter.frontends.caffe import prototxt
 from ortops.converter.frontends.caffe.syntax import blocks, text
-from ortops.converter.frontends.common.files import File, Source
-from ortops.core.metadata import Metadata
+from ortops.core.files import File
+from ortops.core.metadata import Decoding
+from ortops.core.options import Options
 from ortops.errors import ConversionError, ConversionWarning
 
-Labels: TypeAlias = Source | Sequence[str]
+
+def add_labels(conversion: Conversion, options: Options) -> None:
+    if isinstance(options.labels, tuple):
+        conversion.labels = _fitted(list(options.labels), "labels", conversion.decoding)
+    elif options.labels is not None:
+        conversion.files.append(file := File(options.labels, "labels"))
+        conversion.labels = _fitted(_names_in(file), file.name, conversion.decoding)
 
 
-def read_labels(labels: Labels, metadata: Metadata) -> list[str]:
+def _fitted(names: list[str], origin: str, decoding: Decoding) -> list[str]:
     """Return one name for each class of the model. A list may leave the background out."""
-    if isinstance(labels, str | bytes | os.PathLike):
-        file = File(labels, "labels")
-        origin, names = file.name, _names_in(file)
-    else:
-        origin, names = "labels", [str(name) for name in labels]
-    classes, background = metadata.classes, metadata.background
+    classes, background = decoding.classes, decoding.background
     if classes is None:
         return names
     if sum(map(bool, names)) in (classes, classes - (background is not None)):

@@ -1,18 +1,16 @@
 """Let a model take a uint8 picture of any size, and give boxes in that picture."""
 
-import dataclasses
 import io
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from ortops.converter.conversion import Conversion
 from ortops.converter.frontends.blocks.resampling import bilinear
 from ortops.converter.frontends.caffe.caffemodel import read_blob
-from ortops.converter.frontends.common.files import File, Source
 from ortops.converter.graph import Array, Dim, Tensor, building, op
 from ortops.converter.graph.inference import named_sizes
 from ortops.converter.graph.shapes import (
@@ -26,58 +24,38 @@ from ortops.converter.graph.shapes import (
     split,
     transpose,
 )
-from ortops.core.metadata import Metadata
-from ortops.errors import ConversionError, suggestion
+from ortops.core.files import File
+from ortops.core.metadata import Decoding
+from ortops.core.options import Options
+from ortops.core.preprocess import Preprocess
+from ortops.errors import ConversionError
 
 INPUT = "image"
 _LUMA = {"r": 0.299, "g": 0.587, "b": 0.114}
-_CHOICES = {
-    "resize": ("stretch", "letterbox", "crop"),
-    "channels": ("rgb", "bgr"),
-    "picture": ("rgb", "bgr"),
-}
+_PLAIN = {"resize": "stretch", "channels": "bgr", "picture": "rgb", "align_corners": False}
 
 
-@dataclass(frozen=True)
-class Preprocess:
-    """The net is fed (resized picture - mean) * scale. None stands for the framework's way."""
-
-    resize: Literal["stretch", "letterbox", "crop"] | None = None
-    channels: Literal["rgb", "bgr"] | None = None  # the order that the net was trained on
-    mean: float | Sequence[float] | Array | Source | None = None  # in the net's order
-    scale: float | Sequence[float] | None = None
-    size: Sequence[int] | None = None  # (height, width), for a net whose size is symbolic
-    align_corners: bool | None = None
-    picture: Literal["rgb", "bgr"] | None = None  # the order that callers feed
-    in_graph: bool = True  # False only records the rest, for `ortops run` and for calibration
-
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *choices):
-                raise ConversionError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-        if self.size is not None and (len(self.size) != 2 or min(self.size) < 1):
-            raise ConversionError(f"size must be a positive height and width, not {self.size}")
-
-    @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Preprocess":
-        known = [item.name for item in dataclasses.fields(cls)]
-        for key in settings.keys() - known:
-            raise ConversionError(f"preprocess has no setting {key!r}.{suggestion(key, known)}")
-        return cls(**settings)
-
-    def over(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
-        """Return complete settings as plain data, with a mean file read in."""
-        plain = {"resize": "stretch", "channels": "bgr", "picture": "rgb", "align_corners": False}
-        given = {key: value for key, value in vars(self).items() if value is not None}
-        settings = {**plain, "mean": 0, "scale": 1, **defaults, **given}
-        if isinstance(settings["mean"], str | bytes | os.PathLike):
-            settings["mean"] = _read_mean(File(settings["mean"], "mean"))
-        for key in settings.keys() & {"mean", "scale", "size"}:
-            values = np.asarray(settings[key])
-            if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
-                raise ConversionError(f"{key} must hold finite numbers")
-            settings[key] = values.tolist()
-        return settings
+def add_preprocess(conversion: Conversion, options: Options) -> None:
+    """Settle how pictures are prepared, and put that in front of the net if asked."""
+    given = options.preprocess.given
+    if conversion.preprocess.get("in_graph"):
+        if given.keys() - {"in_graph"}:
+            raise ConversionError(
+                "this file holds its preprocessing; convert it again to change that"
+            )
+        return
+    settings = conversion.preprocess = {
+        **_PLAIN,
+        "mean": 0,
+        "scale": 1,
+        **conversion.preprocess,
+        **given,
+    }
+    if isinstance(settings["mean"], Path | bytes):
+        conversion.files.append(file := File(settings["mean"], "mean"))
+        settings["mean"] = Preprocess(mean=_read_mean(file)).mean
+    if settings["in_graph"]:
+        _prepend(conversion.model.graph, settings, conversion.decoding)
 
 
 def _read_mean(file: File) -> Array:
@@ -97,9 +75,7 @@ def picture_input(graph: ir.Graph) -> ir.Value:
     raise ConversionError(f"a picture needs an input of [N, 1 or 3, H, W]; the model has {shapes}")
 
 
-def add_preprocess(model: ir.Model, metadata: Metadata) -> None:
-    """Put the metadata's preprocessing in front of the net."""
-    graph, settings = model.graph, metadata.preprocess
+def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> None:
     data = picture_input(graph)
     assert data.shape is not None
     batch, channels, *own = named_sizes(data.shape)
@@ -121,12 +97,11 @@ def add_preprocess(model: ir.Model, metadata: Metadata) -> None:
         x = bilinear(x, *scaled, align_corners=settings["align_corners"])
         if settings["resize"] != "stretch":
             x, margins = _centred(x, size, settings["resize"])
-            _restore_boxes(graph, metadata, size, scaled, margins)
+            _restore_boxes(graph, decoding, size, scaled, margins)
         x = _normalized(x.shaped([x.dims[0], 3, *size]), channels == 1, settings)
         data.replace_all_uses_with(x)
     graph.inputs[graph.inputs.index(data)] = picture
     graph.sort()
-    settings["in_graph"] = True
     if np.ndim(settings["mean"]) == 3:  # the graph holds the whole mean picture now
         settings["mean"] = np.mean(settings["mean"], axis=(1, 2)).tolist()
 
@@ -176,7 +151,7 @@ def _mean_picture(mean: Array, x: Tensor) -> Array:
 
 def _restore_boxes(
     graph: ir.Graph,
-    metadata: Metadata,
+    decoding: Decoding,
     size: Sequence[Dim],
     scaled: Sequence[Dim],
     margins: Sequence[Dim],
@@ -185,10 +160,10 @@ def _restore_boxes(
     extent = cast(scaled[::-1])
     gain, shift = cast(size[::-1]) / extent, cast(margins[::-1]) / extent
     for position, output in enumerate(graph.outputs):
-        if output.name not in (*metadata.heads, *metadata.detections):
+        if output.name not in (*decoding.heads, *decoding.detections):
             continue
         table = op.Identity(output)
-        if output.name in metadata.heads:
+        if output.name in decoding.heads:
             centre, span, rest = split(table, [2, 2, table.fixed(2) - 4], 2)
             moved = concat([centre * gain - shift, span * gain, rest], 2)
         else:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from ortops.converter.graph.rewriting import constant, layer_of
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.rewriting import constant
 
 _LEARNED = ("Conv", "ConvTranspose", "Gemm", "LSTM", "RNN")
 _CHOOSING = ("ArgMax", "NonMaxSuppression", "NonZero", "TopK")

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ortops.converter.graph import Array
 from ortops.converter.passes.precision.backbone import backbone, heads
 from ortops.converter.passes.precision.trials import Feeds, Results, run
-from ortops.core.metadata import Metadata
+from ortops.core.metadata import Decoding
 from ortops.errors import ConversionError
 
 _CONFIDENT = 0.5  # a detection counts if it scored above this
@@ -37,17 +37,17 @@ class Baseline:
         """Return the RMS of the change at the heads."""
         return _change(self.results, self._run(model), self.heads)
 
-    def drift(self, model: ir.Model, metadata: Metadata, precision: str) -> dict[str, Any]:
+    def drift(self, model: ir.Model, decoding: Decoding, precision: str) -> dict[str, Any]:
         """Return the figures for each output, or refuse a model whose results have collapsed."""
         results = self._run(model)
         drift: dict[str, Any] = {}
         for name in self.outputs:
             # Rows of detections do not line up, so their error is that of what they are made from.
-            names = self.heads if name in metadata.detections else [name]
+            names = self.heads if name in decoding.detections else [name]
             size = _rms([before[each] for before in self.results for each in names])
             error = _change(self.results, results, names) / max(size, 1e-30)
             drift[name] = {"error": float(f"{error:.2g}") if math.isfinite(error) else None}
-            if name in metadata.detections:
+            if name in decoding.detections:
                 tables = ([r[name] for r in runs] for runs in (self.results, results))
                 drift[name] |= _detections_kept(*tables)
         faults = [

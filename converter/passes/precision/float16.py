@@ -6,7 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import building
-from ortops.converter.graph.rewriting import constant, layer_of, prune
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.rewriting import constant, prune
 from ortops.converter.graph.shapes import FLOAT, cast
 from ortops.converter.passes.precision.backbone import (
     activations,
@@ -55,7 +56,7 @@ def to_float16(model: ir.Model, samples: Iterable[Feeds]) -> None:
             for value in filter(is_float, node.outputs):
                 halves[value] = value
                 _widen_for_others(value, chosen)
-    prune(graph)
+    prune(model)
     graph.sort()
 
 

@@ -7,8 +7,9 @@ Runtimes unpack the weights once, when they load the file.
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.graph import Array, Tensor, building
-from ortops.converter.graph.rewriting import constant, layer_of, prune
+from ortops.converter.graph import Array, Tensor, current
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.rewriting import constant, graph_pass
 from ortops.converter.graph.shapes import cast
 from ortops.converter.passes.precision.backbone import backbone, is_float, is_learned
 
@@ -49,16 +50,14 @@ def round_to_halves(graph: ir.Graph) -> None:
             value.const_value = ir.tensor(_halved(array).astype(np.float32), name=value.name)
 
 
+@graph_pass
 def pack_weights(model: ir.Model) -> None:
     """Store each constant in the smallest type that loses nothing."""
     graph = model.graph
-    with building(graph) as builder:
-        for value in list(filter(is_float, graph.initializers.values())):
-            builder.scope = layer_of(value.consumers()[0]) if value.uses() else "graph"
-            if (unpacked := _packed(np.asarray(constant(value)))) is not None:
-                value.replace_all_uses_with(unpacked)
-    prune(graph)
-    graph.sort()
+    for value in list(filter(is_float, graph.initializers.values())):
+        current().scope = layer_of(value.consumers()[0]) if value.uses() else "graph"
+        if (unpacked := _packed(np.asarray(constant(value)))) is not None:
+            value.replace_all_uses_with(unpacked)
 
 
 def _packed(array: Array) -> Tensor | None:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ortops.converter.graph import Array, building, op
 from ortops.converter.graph.shapes import reduce
-from ortops.converter.targets import attach_bodies
+from ortops.converter.passes.bodies import attach_bodies
 from ortops.errors import ConversionError
 
 Feeds: TypeAlias = dict[str, Array]

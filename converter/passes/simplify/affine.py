@@ -4,19 +4,15 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.frontends.blocks.convolution import channel_affine
-from ortops.converter.graph import Array, Tensor, current, op
+from ortops.converter.graph import Array, Tensor, op
 from ortops.converter.graph.rewriting import (
     attributes,
     constant,
-    layer_of,
+    node_pass,
     operand,
     private_producer,
-    rewrite,
+    work_on,
 )
-
-
-def fold_affine(model: ir.Model) -> None:
-    rewrite(model, _fold)
 
 
 def as_affine(node: ir.Node) -> tuple[Array, Array] | None:
@@ -38,13 +34,14 @@ def as_affine(node: ir.Node) -> tuple[Array, Array] | None:
     return (column, np.zeros(channels)) if node.op_type == "Mul" else (np.ones(channels), column)
 
 
-def _fold(node: ir.Node) -> Tensor | None:
+@node_pass
+def fold_affine(node: ir.Node) -> Tensor | None:
     before = private_producer(node.inputs[0]) if node.inputs else None
     kinds = ("Conv", "ConvTranspose", "Gemm", "BatchNormalization")
     if before is None or before.op_type not in kinds or (affine := as_affine(node)) is None:
         return None
     scale, shift = affine
-    current().scope = layer_of(before)
+    work_on(before)
     if before.op_type == "BatchNormalization":
         first = as_affine(before)
         return first and channel_affine(operand(before), first[0] * scale, first[1] * scale + shift)

@@ -2,36 +2,35 @@
 
 import math
 
-import onnx
 import onnx_ir as ir
 
 from ortops.converter import limits
-from ortops.converter.graph import Array, building
-from ortops.converter.graph.rewriting import layer_of, prune, replace
+from ortops.converter.graph import Array, current
+from ortops.converter.graph.models import extract
+from ortops.converter.graph.rewriting import graph_pass, replace, work_on
 from ortops.errors import ConversionError
 
 _LARGEST = 2**20  # values; anything larger is cheaper to compute when the file is loaded
 
 
+@graph_pass
 def fold_constants(model: ir.Model) -> None:
     graph = model.graph
-    with building(graph) as builder:
-        for node in list(graph):
-            shape = node.inputs[0].shape if node.op_type == "Shape" and node.inputs[0] else None
-            if shape is not None and shape.is_static() and not node.attributes:
-                replace(node.outputs[0], builder.constant(shape.numpy()))
-        nodes = _foldable(graph)
-        results = [
-            value
-            for node in nodes
-            for value in node.outputs
-            if any(reader not in nodes for reader in value.consumers())
-        ]
-        if results:
-            for value, array in zip(results, _evaluate(model, nodes, results), strict=True):
-                builder.scope = layer_of(value.producer() or graph[0])
-                replace(value, builder.constant(array))
-    prune(graph)
+    for node in list(graph):
+        shape = node.inputs[0].shape if node.op_type == "Shape" and node.inputs[0] else None
+        if shape is not None and shape.is_static() and not node.attributes:
+            replace(node.outputs[0], current().constant(shape.numpy()))
+    nodes = _foldable(graph)
+    results = [
+        value
+        for node in nodes
+        for value in node.outputs
+        if any(reader not in nodes for reader in value.consumers())
+    ]
+    if results:
+        for value, array in zip(results, _evaluate(model, results), strict=True):
+            work_on(value.producer() or graph[0])
+            replace(value, current().constant(array))
 
 
 def _foldable(graph: ir.Graph) -> dict[ir.Node, None]:
@@ -59,23 +58,12 @@ def _unpacks(node: ir.Node) -> bool:
     )
 
 
-def _evaluate(model: ir.Model, nodes: dict[ir.Node, None], results: list[ir.Value]) -> list[Array]:
+def _evaluate(model: ir.Model, results: list[ir.Value]) -> list[Array]:
     import onnxruntime as ort
 
     from ortops.session import internal_options
 
-    tensors = {
-        v.name: v.const_value for n in nodes for v in n.inputs if v and v.const_value is not None
-    }
-    part = onnx.helper.make_graph(
-        [ir.serde.serialize_node(node) for node in nodes],
-        "constants",
-        [],
-        [onnx.ValueInfoProto(name=value.name) for value in results],
-        [onnx.numpy_helper.from_array(tensor.numpy(), name) for name, tensor in tensors.items()],
-    )
-    opsets = [onnx.helper.make_opsetid("", model.opset_imports[""])]
-    proto = onnx.helper.make_model(part, opset_imports=opsets, ir_version=model.ir_version)
+    proto = extract(model, [], results)
     options = internal_options(threads=1)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:

@@ -10,7 +10,12 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import attributes, constant, rewrite
+from ortops.converter.graph.rewriting import (
+    constant,
+    graph_pass,
+    rewrite,
+)
+from ortops.converter.graph.windows import Window
 
 _SLIDING = ("Conv", "MaxPool", "AveragePool")
 _SAME_SIZE = (
@@ -36,6 +41,7 @@ class _Size:
         return total if self.divisor == 1 else f"{total}//{self.divisor}"
 
 
+@graph_pass
 def name_sizes(model: ir.Model) -> None:
     known = _name_maps(model.graph)
     sources = {
@@ -77,7 +83,8 @@ def _name_maps(graph: ir.Graph) -> dict[str, _Size]:
             names = [_name(shape[axis]) for shape in maps]
             if not y.shape.is_unknown_dim(axis):
                 continue
-            if node.op_type in _SLIDING and names[0] and (steps := _steps(node, axis - 2)):
+            if node.op_type in _SLIDING and names[0] and (window := Window.read(node)):
+                steps = window.spare(axis - 2), window.strides[axis - 2]
                 size = known.get(names[0], _Size(names[0])).after(*steps)
                 known[str(size)], dims[axis] = size, ir.SymbolicDim(str(size))
             elif node.op_type == "Concat" and node.attributes.get_int("axis") == 1:
@@ -90,12 +97,3 @@ def _name_maps(graph: ir.Graph) -> dict[str, _Size]:
 
 def _name(dim: int | ir.SymbolicDim) -> str | None:
     return None if isinstance(dim, int) else dim.value
-
-
-def _steps(node: ir.Node, axis: int) -> tuple[int, int] | None:
-    """Return the padding less the window's span, and the stride."""
-    settings = attributes(node)
-    if "kernel_shape" not in settings or {"auto_pad", "ceil_mode"} & settings.keys():
-        return None
-    span = (settings["kernel_shape"][axis] - 1) * settings.get("dilations", (1, 1))[axis] + 1
-    return sum(settings.get("pads", ())[axis::2]) - span, settings.get("strides", (1, 1))[axis]

@@ -3,16 +3,13 @@
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.rewriting import rewrite
+from ortops.converter.graph.rewriting import node_pass
 
 _VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
-def drop_round_trips(model: ir.Model) -> None:
-    rewrite(model, _drop)
-
-
-def _drop(node: ir.Node) -> Tensor | None:
+@node_pass
+def drop_round_trips(node: ir.Node) -> Tensor | None:
     shape = node.outputs[0].shape
     if shape is None or shape.has_unknown_dim():
         return None

@@ -4,7 +4,7 @@ import math
 
 from ortops.converter.frontends.blocks import activations
 from ortops.converter.frontends.caffe.messages import Filler, filled
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Unsupported
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
@@ -26,7 +26,7 @@ def relu6(x: Tensor, *, negative_slope: float = 0.0, threshold: float = 6.0) -> 
 
 @caffe_layer("PReLU")
 def prelu(
-    layer: Layer, x: Tensor, *, channel_shared: bool = False, filler: Filler | None = None
+    layer: LayerContext, x: Tensor, *, channel_shared: bool = False, filler: Filler | None = None
 ) -> Tensor:
     slopes = layer.weights(1 if channel_shared else x.fixed(1), default=filled(filler))
     return op.PRelu(x, slopes.reshape(-1, *[1] * (x.rank - 2)))

@@ -12,7 +12,7 @@ from ortops.converter.frontends.blocks.convolution import (
     channel_affine,
 )
 from ortops.converter.frontends.caffe.messages import BlobShape, Filler, bias_filled, filled
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, current, op
@@ -61,7 +61,7 @@ def _aligned(x: Tensor, factor: Tensor, axis: int) -> Tensor:
     return unsqueeze(factor, *range(factor.rank, x.rank - axis))
 
 
-def _learned_shape(layer: Layer, x: Tensor, axis: int, num_axes: int) -> Sequence[int]:
+def _learned_shape(layer: LayerContext, x: Tensor, axis: int, num_axes: int) -> Sequence[int]:
     start = x.axis(axis) if num_axes else 0
     stop = x.rank if num_axes == -1 else start + num_axes
     layer.ties_size(x, slice(start, stop))
@@ -72,7 +72,7 @@ def _learned_shape(layer: Layer, x: Tensor, axis: int, num_axes: int) -> Sequenc
 
 @caffe_layer("Scale")
 def scale(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     factor: Tensor | None = None,
     *,
@@ -101,7 +101,7 @@ def scale(
 
 @caffe_layer("Bias")
 def bias(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     shift: Tensor | None = None,
     *,
@@ -156,13 +156,13 @@ def argmax(
 
 
 @caffe_layer("Parameter")
-def parameter(layer: Layer, *, shape: BlobShape) -> Array:
+def parameter(layer: LayerContext, *, shape: BlobShape) -> Array:
     return layer.weights(*shape.dim)
 
 
 @caffe_layer("DummyData")
 def dummy_data(
-    layer: Layer,
+    layer: LayerContext,
     *,
     shape: Sequence[BlobShape] = (),
     data_filler: Sequence[Filler] = (Filler(),),

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ortops.converter.frontends.blocks.convolution import (
-    Window,
     convolve,
     deconvolve,
     per_group,
     unfold,
 )
 from ortops.converter.frontends.caffe.messages import Filler, bias_filled, filled
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, op
@@ -24,6 +23,7 @@ from ortops.converter.graph.shapes import (
     product,
     reshape,
 )
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 
@@ -54,7 +54,7 @@ class Geometry:
             per_axis("kernel_size", axes, self.kernel_size, self.kernel_h, self.kernel_w, None),
             per_axis("stride", axes, self.stride, self.stride_h, self.stride_w, 1),
             per_axis("pad", axes, self.pad, self.pad_h, self.pad_w, 0),
-            per_axis("dilation", axes, self.dilation or self.hole, None, None, 1),
+            dilations=per_axis("dilation", axes, self.dilation or self.hole, None, None, 1),
         )
 
     @property
@@ -64,7 +64,7 @@ class Geometry:
         return self.num_output
 
     def learned(
-        self, layer: Layer, shape: Sequence[int], filters: int
+        self, layer: LayerContext, shape: Sequence[int], filters: int
     ) -> tuple[Array, Array | None]:
         kernel = layer.weights(*shape, default=filled(self.weight_filler))
         if not self.bias_term:
@@ -114,7 +114,7 @@ convolution_layer = functools.partial(
 
 
 @convolution_layer("Convolution", "DepthwiseConvolution")
-def convolution(layer: Layer, x: Tensor, *more: Tensor, fields: Geometry) -> list[Tensor]:
+def convolution(layer: LayerContext, x: Tensor, *more: Tensor, fields: Geometry) -> list[Tensor]:
     axis, window = _layout(x, fields)
     per_group(fields.filters, fields.group)
     shape = [fields.filters, per_group(x.fixed(axis), fields.group), *window.kernel]
@@ -127,14 +127,14 @@ def convolution(layer: Layer, x: Tensor, *more: Tensor, fields: Geometry) -> lis
 
 
 @convolution_layer("ConvolutionDepthwise")
-def depthwise(layer: Layer, x: Tensor, *, fields: Geometry) -> list[Tensor]:
+def depthwise(layer: LayerContext, x: Tensor, *, fields: Geometry) -> list[Tensor]:
     channels = x.fixed(1)
     fields = replace(fields, group=channels, num_output=fields.num_output or channels)
     return convolution(layer, x, fields=fields)
 
 
 @convolution_layer("Deconvolution")
-def deconvolution(layer: Layer, x: Tensor, *more: Tensor, fields: Geometry) -> list[Tensor]:
+def deconvolution(layer: LayerContext, x: Tensor, *more: Tensor, fields: Geometry) -> list[Tensor]:
     axis, window = _layout(x, fields)
     per_group(x.fixed(axis), fields.group)
     shape = [x.fixed(axis), per_group(fields.filters, fields.group), *window.kernel]
@@ -154,7 +154,7 @@ def im2col(x: Tensor, *, fields: Geometry) -> Tensor:
 
 @caffe_layer("InnerProduct")
 def inner_product(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     num_output: Count,
@@ -184,7 +184,7 @@ def inner_product(
 
 @caffe_layer("Embed")
 def embed(
-    layer: Layer,
+    layer: LayerContext,
     indices: Tensor,
     *,
     num_output: Count,

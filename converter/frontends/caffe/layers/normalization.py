@@ -7,13 +7,14 @@ from ortops.converter.frontends.blocks.convolution import (
     batch_norm,
     channel_affine,
 )
-from ortops.converter.frontends.blocks.pooling import Pool, average_pool
+from ortops.converter.frontends.blocks.pooling import average_pool
 from ortops.converter.frontends.caffe.messages import Filler, filled
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, current, op
 from ortops.converter.graph.shapes import flatten, nchw, reduce, unsqueeze
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 Region = Enum("Region", "ACROSS_CHANNELS WITHIN_CHANNEL", start=0)
@@ -28,7 +29,7 @@ def _by_batch_statistics(x: Tensor, epsilon: float) -> Tensor:
 
 @caffe_layer("BatchNorm", ignore="moving_average_fraction")
 def batch_normalization(
-    layer: Layer, x: Tensor, *, eps: float = 1e-5, use_global_stats: bool = True
+    layer: LayerContext, x: Tensor, *, eps: float = 1e-5, use_global_stats: bool = True
 ) -> Tensor:
     if not use_global_stats:
         for shape in layer.stored_shapes:
@@ -44,7 +45,7 @@ def batch_normalization(
 
 @caffe_layer("BN", ignore="momentum frozen scale_filler shift_filler bias_filler")
 def bn(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     bn_mode: BNMode | None = None,
@@ -79,7 +80,7 @@ def local_response(
             return x * math.pow(k, -beta)
         return op.LRN(x, size=local_size, alpha=alpha, beta=beta, bias=k)
     margin = [local_size // 2] * 2
-    mean = average_pool(x * x, Pool([local_size] * 2, [1, 1], margin, margin), count_padding=True)
+    mean = average_pool(x * x, Window([local_size] * 2, [1, 1], margin, margin), count_padding=True)
     return x * op.Pow(mean * alpha + 1, -beta)
 
 
@@ -97,7 +98,7 @@ def mean_variance(
 
 @caffe_layer("Normalize", params="norm_param normalize_param")
 def normalize(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     across_spatial: bool = True,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from enum import Enum
 
-from ortops.converter.frontends.blocks.pooling import LOWEST, Pool, average_pool, max_pool
+from ortops.converter.frontends.blocks.pooling import LOWEST, average_pool, max_pool
 from ortops.converter.frontends.caffe.layers.convolution import per_axis
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
@@ -19,6 +19,7 @@ from ortops.converter.graph.shapes import (
     reshape,
     unsqueeze,
 )
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 Method = Enum("Method", "MAX AVE STOCHASTIC", start=0)
@@ -27,7 +28,7 @@ Rounding = Enum("Rounding", "CEIL FLOOR", start=0)
 
 @caffe_layer("Pooling")
 def pooling(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     pool: Method = Method.MAX,
@@ -64,7 +65,7 @@ def pooling(
         # which only a plain maximum can express.
         if any(before) or with_mask or (pool is not Method.MAX and None in x.sizes[2:]):
             after = [min(end, k - 1) for end, k in zip(after, kernel, strict=True)]
-    window = Pool(kernel, strides, before, after)
+    window = Window(kernel, strides, before, after)
     if with_mask:
         values, places = op.several(2, "MaxPool", x, **window.fitted(x).attributes)
         return [values, cast(op.Mod(places, height * width))]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, current, op
@@ -36,7 +36,12 @@ def _at(sequence: Tensor, time: Tensor) -> Tensor:
 
 
 def _prepare(
-    layer: Layer, bottoms: Sequence[Tensor], size: int, gates: int, states: int, exposed: bool
+    layer: LayerContext,
+    bottoms: Sequence[Tensor],
+    size: int,
+    gates: int,
+    states: int,
+    exposed: bool,
 ) -> tuple[Tensor, Tensor, Array, list[Tensor]]:
     """Return each step's input term and flag, the hidden weights and the first state."""
     x, continues, *rest = bottoms
@@ -64,7 +69,7 @@ def _prepare(
 
 @recurrent_layer("LSTM")
 def lstm(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     flags: Tensor,
     *rest: Tensor,
@@ -87,7 +92,7 @@ def lstm(
 
 @recurrent_layer("RNN")
 def rnn(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     flags: Tensor,
     *rest: Tensor,

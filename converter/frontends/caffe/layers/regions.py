@@ -7,7 +7,7 @@ import numpy as np
 from ortops.converter.frontends.blocks import yolo
 from ortops.converter.frontends.blocks.pooling import LOWEST
 from ortops.converter.frontends.blocks.suppression import Overlap, best, corners, suppress, take
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Dim, Tensor, current, op
@@ -38,7 +38,7 @@ def _anchors(base: float, ratios: Sequence[float], scales: Sequence[float]) -> A
 
 @caffe_layer("Proposal")
 def proposal(
-    layer: Layer,
+    layer: LayerContext,
     scores: Tensor,
     deltas: Tensor,
     image_info: Tensor,
@@ -85,7 +85,7 @@ def proposal(
 
 @caffe_layer("Python:ProposalLayer")
 def python_proposal(
-    layer: Layer,
+    layer: LayerContext,
     scores: Tensor,
     deltas: Tensor,
     image_info: Tensor,

@@ -1,7 +1,7 @@
 """The forks' layers that enlarge or shrink a map."""
 
 from ortops.converter.frontends.blocks.resampling import bilinear, repeat_pixels
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
@@ -20,7 +20,7 @@ from ortops.errors import ConversionError
 
 @caffe_layer("Upsample")
 def upsample(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     mask: Tensor | None = None,
     *,
@@ -54,7 +54,7 @@ def upsample(
 
 @caffe_layer("Interp", ignore="use_blob_size")
 def interpolate(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     like: Tensor | None = None,
     *,

@@ -9,7 +9,7 @@ from ortops.converter.frontends.blocks.convolution import (
     per_group,
 )
 from ortops.converter.frontends.caffe.messages import BlobShape
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Dim, Tensor, op
@@ -30,7 +30,7 @@ from ortops.errors import ConversionError
 
 
 @caffe_layer("Split")
-def fan_out(layer: Layer, x: Tensor, *, top_count: Count | None = None) -> list[Tensor]:
+def fan_out(layer: LayerContext, x: Tensor, *, top_count: Count | None = None) -> list[Tensor]:
     if top_count not in (None, layer.top_count):
         raise ConversionError(f"top_count is {top_count}, but it has {layer.top_count} tops")
     return [x] * layer.top_count
@@ -65,7 +65,7 @@ def reorg(
 
 @caffe_layer("Reshape")
 def reshape_axes(
-    layer: Layer, x: Tensor, *, shape: BlobShape, axis: int = 0, num_axes: int = -1
+    layer: LayerContext, x: Tensor, *, shape: BlobShape, axis: int = 0, num_axes: int = -1
 ) -> Tensor:
     start = axis if axis >= 0 else x.rank + axis + 1
     stop = x.rank if num_axes == -1 else start + num_axes
@@ -99,7 +99,7 @@ def concatenate(
 
 @caffe_layer("Slice")
 def slice_axis(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     axis: int = 1,

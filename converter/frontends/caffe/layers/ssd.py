@@ -13,7 +13,7 @@ from ortops.converter.frontends.blocks import custom
 from ortops.converter.frontends.blocks.detections import detect_by_class
 from ortops.converter.frontends.blocks.pooling import LOWEST
 from ortops.converter.frontends.blocks.suppression import Overlap, corners
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Operand, Tensor, current, op
@@ -110,9 +110,13 @@ class Suppression:
 _DEFAULT_SUPPRESSION = Suppression()
 
 
-@caffe_layer("DetectionOutput", ignore="save_output_param visualize visualize_threshold save_file")
+@caffe_layer(
+    "DetectionOutput",
+    role="detections",
+    ignore="save_output_param visualize visualize_threshold save_file",
+)
 def detection_output(
-    layer: Layer,
+    layer: LayerContext,
     locations: Tensor,
     confidences: Tensor,
     priors: Tensor,

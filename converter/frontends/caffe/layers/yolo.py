@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ortops.converter.frontends.blocks import yolo
 from ortops.converter.frontends.blocks.detections import detection_rows
 from ortops.converter.frontends.blocks.suppression import Overlap, best, corners, suppress, take
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
@@ -19,7 +19,7 @@ from ortops.errors import ConversionError
 
 
 def _detect(
-    layer: Layer, heads: Sequence[Tensor], classes: int, threshold: float, overlap: float
+    layer: LayerContext, heads: Sequence[Tensor], classes: int, threshold: float, overlap: float
 ) -> Tensor:
     """A box's best class suppresses its others, so only that one competes. Labels start at 1."""
     layer.note(classes=classes + 1, background=0)
@@ -31,9 +31,9 @@ def _detect(
     return detection_rows(boxes, labels, ranked, kept)
 
 
-@caffe_layer("YoloDetectionOutput", ignore="side label_map_file")
+@caffe_layer("YoloDetectionOutput", role="detections", ignore="side label_map_file")
 def yolov2_output(
-    layer: Layer,
+    layer: LayerContext,
     first: Tensor,
     second: Tensor | None = None,
     *,
@@ -50,9 +50,9 @@ def yolov2_output(
     return _detect(layer, heads, num_classes, confidence_threshold, nms_threshold)
 
 
-@caffe_layer("Yolov3DetectionOutput")
+@caffe_layer("Yolov3DetectionOutput", role="detections")
 def yolov3_output(
-    layer: Layer,
+    layer: LayerContext,
     *maps: Tensor,
     num_classes: Count,
     biases: Sequence[float],

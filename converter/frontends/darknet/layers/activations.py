@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from ortops.converter.frontends.blocks import activations
-from ortops.converter.frontends.blocks.convolution import Window, convolve, per_group
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.blocks.convolution import convolve, per_group
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count, Unsupported, one_of
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.darknet.tree import Tree
@@ -18,6 +18,7 @@ from ortops.converter.graph.shapes import (
     reshape,
     unsqueeze,
 )
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 
@@ -81,7 +82,7 @@ def logistic(x: Tensor) -> Tensor:
 
 
 @darknet_layer("dropout", ignore="probability dropblock dropblock_size_rel dropblock_size_abs")
-@darknet_layer("cost", ignore="type scale ratio noobj thresh")
+@darknet_layer("cost", role="loss", ignore="type scale ratio noobj thresh")
 @darknet_layer("empty", "silence")
 def unchanged(x: Tensor) -> Tensor:
     return x
@@ -89,7 +90,7 @@ def unchanged(x: Tensor) -> Tensor:
 
 @darknet_layer("softmax", "soft", ignore="noloss")
 def softmax(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     groups: Count = 1,
@@ -101,7 +102,7 @@ def softmax(
         raise ConversionError("temperature must not be 0")
     x = flatten(x) / temperature
     if tree:
-        return Tree.read(tree, layer.lowering.net.file, x.fixed(1)).softmax(x)
+        return Tree.read(tree, layer.definition, x.fixed(1)).softmax(x)
     if groups == 1:
         return op.Softmax(x)
     batch, count = x.dims

@@ -6,7 +6,7 @@ from typing import Literal
 
 from ortops.converter import limits
 from ortops.converter.frontends.blocks import yolo
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count, Unsupported
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS
@@ -31,7 +31,7 @@ _TRAINING = """
 NmsKind = Literal["default", "greedynms", "diounms", "cornersnms"]
 
 
-def _note(layer: Layer, nms_kind: str = "default", beta_nms: float = 0.6) -> None:
+def _note(layer: LayerContext, nms_kind: str = "default", beta_nms: float = 0.6) -> None:
     """The last head decides how boxes are suppressed."""
     layer.note(distance_power={"greedynms": 0.6, "diounms": beta_nms}.get(nms_kind))
 
@@ -41,13 +41,13 @@ def _anchors(sizes: Sequence[float], num: int, mask: Sequence[int] = ()) -> Arra
     return yolo.pick_anchors(sizes[: 2 * num] or [0.5] * 2 * num, mask or range(num))
 
 
-def _input_size(layer: Layer) -> Sequence[Dim]:
+def _input_size(layer: LayerContext) -> Sequence[Dim]:
     return nchw(layer.lowering.tensors[next(iter(layer.lowering.shapes))])[2:]
 
 
-@darknet_layer("yolo", ignore=_TRAINING)
+@darknet_layer("yolo", role="head", ignore=_TRAINING)
 def yolo_head(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     classes: Count = 20,
@@ -64,9 +64,9 @@ def yolo_head(
     return yolo.decode(x, sizes, unit, classes, scale_x_y=scale_x_y, squared=new_coords)
 
 
-@darknet_layer("Gaussian_yolo", ignore=_TRAINING)
+@darknet_layer("Gaussian_yolo", role="head", ignore=_TRAINING)
 def gaussian_head(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     classes: Count = 20,
@@ -84,9 +84,9 @@ def gaussian_head(
     return yolo.decode_gaussian(x, sizes, unit, classes, scale_x_y, shift)
 
 
-@darknet_layer("region", ignore=f"{_TRAINING} sqrt")
+@darknet_layer("region", role="head", ignore=f"{_TRAINING} sqrt")
 def region(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     classes: Count = 20,
@@ -103,13 +103,13 @@ def region(
     _note(layer)
     classify = op.Softmax if softmax else ACTIVATIONS["linear"]
     if tree:
-        classify = Tree.read(tree, layer.lowering.net.file, classes).probabilities
+        classify = Tree.read(tree, layer.definition, classes).probabilities
     return yolo.decode(x, _anchors(anchors, num), x.dims[2:], classes, classify)
 
 
-@darknet_layer("detection", ignore=_TRAINING)
+@darknet_layer("detection", role="head", ignore=_TRAINING)
 def detection(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     classes: Count = 1,

@@ -11,7 +11,7 @@ from ortops.converter import limits
 from ortops.converter.frontends.blocks.convolution import (
     per_group,
 )
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS, Activation, as_map
@@ -70,7 +70,7 @@ def _fitted(source: Tensor, like: Tensor, own: Sequence[int], wanted: Sequence[i
 
 @darknet_layer("shortcut")
 def shortcut(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     first: Tensor,
     *others: Tensor,

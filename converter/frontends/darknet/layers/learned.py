@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ortops.converter.frontends.blocks.convolution import (
-    Window,
     batch_norm,
     convolve,
     deconvolve,
     per_group,
     unfold,
 )
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.common.weights import blank
@@ -28,12 +27,13 @@ from ortops.converter.graph.shapes import (
     reshape,
     transpose,
 )
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 _EPSILON = 1e-5
 
 
-def _stream(layer: Layer) -> Stream | None:
+def _stream(layer: LayerContext) -> Stream | None:
     weights = layer.lowering.weights
     return weights.stream if isinstance(weights, DarknetWeights) else None
 
@@ -42,7 +42,7 @@ def _zeros(shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(np.float32(0), shape)
 
 
-def _statistics(layer: Layer, count: int) -> list[Array]:
+def _statistics(layer: LayerContext, count: int) -> list[Array]:
     """Read scale, mean and variance, which start as 1, 0 and 0 where the cfg skips them."""
     return [layer.weights(count, default=start) for start in (blank, _zeros, _zeros)]
 
@@ -52,8 +52,8 @@ def _normalized(x: Tensor, bias: Array | float, statistics: Sequence[Array]) -> 
     return batch_norm(x, mean, variance, _EPSILON, scale, bias)
 
 
-def _shared_blobs(layer: Layer, reference: int, sizes: list[int]) -> list[Array]:
-    records = layer.lowering.net.layers
+def _shared_blobs(layer: LayerContext, reference: int, sizes: list[int]) -> list[Array]:
+    records = layer.definition.layers
     owner = cfg.referenced(records[: records.index(layer.record)], reference)
     blobs = layer.lowering.layers[owner].blobs
     if [blob.size for blob in blobs] != sizes:
@@ -67,7 +67,7 @@ def _shared_blobs(layer: Layer, reference: int, sizes: list[int]) -> list[Array]
     ignore="angle assisted_excitation dot grad_centr reverse rotate stretch stretch_sway sway",
 )
 def convolutional(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     filters: Count = 1,
@@ -107,7 +107,7 @@ def convolutional(
     if dilation > 1 and 2 * padding != size - 1:  # it sizes the output as if without dilation
         raise ConversionError("with dilation, Darknet is coherent only at an odd size with pad=1")
     pads = [padding * dilation] * 2
-    window = Window([size] * 2, [1, 1] if antialiasing else strides, pads, [dilation] * 2)
+    window = Window([size] * 2, [1, 1] if antialiasing else strides, pads, pads, [dilation] * 2)
     y = convolve(x, kernel, None if normalize else bias, window, groups)
     y = ACTIVATIONS[activation](_normalized(y, bias, statistics) if normalize else y)
     return blur(y, antialiasing, strides) if antialiasing else y
@@ -115,7 +115,7 @@ def convolutional(
 
 @darknet_layer("deconvolutional", "deconv")
 def deconvolutional(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     filters: Count = 1,
@@ -136,7 +136,7 @@ def deconvolutional(
 
 @darknet_layer("connected", "conn")
 def connected(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     output: Count = 1,
@@ -158,7 +158,7 @@ def connected(
 
 @darknet_layer("local")
 def local(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     filters: Count = 1,
@@ -181,12 +181,12 @@ def local(
 
 
 @darknet_layer("batchnorm")
-def batchnorm(layer: Layer, x: Tensor) -> Tensor:
+def batchnorm(layer: LayerContext, x: Tensor) -> Tensor:
     stream = _stream(layer)
     bias = layer.weights(x.fixed(1)) if stream is None or stream.batchnorm_bias else 0.0
     return _normalized(x, bias, _statistics(layer, x.fixed(1)))
 
 
 @darknet_layer("implicit", ignore="mean std")
-def implicit(layer: Layer, x: Tensor, *, filters: Count = 128, atoms: Count = 1) -> Tensor:
+def implicit(layer: LayerContext, x: Tensor, *, filters: Count = 128, atoms: Count = 1) -> Tensor:
     return expand(layer.weights(filters, atoms, 1), [x.dims[0], filters, atoms, 1])

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ortops.converter.frontends.blocks import custom
-from ortops.converter.frontends.blocks.convolution import Window, convolve, per_group
-from ortops.converter.frontends.blocks.pooling import Pool, average_pool, max_pool
+from ortops.converter.frontends.blocks.convolution import convolve, per_group
+from ortops.converter.frontends.blocks.pooling import average_pool, max_pool
 from ortops.converter.frontends.blocks.resampling import repeat_pixels
-from ortops.converter.frontends.common.lowering import Layer
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.darknet.layers.activations import as_map
@@ -22,6 +22,7 @@ from ortops.converter.graph.shapes import (
     reshape,
     transpose,
 )
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 
@@ -34,13 +35,13 @@ def blur(x: Tensor, antialiasing: int, strides: Sequence[int]) -> Tensor:
     taps = np.array([1, 1] if antialiasing == 2 else [1, 2, 1], np.float32)
     current().reserve(x.fixed(1), 9)
     kernel = np.tile(np.outer(taps, taps) / taps.sum() ** 2, (x.fixed(1), 1, 1, 1))
-    window = Window([len(taps)] * 2, strides, [len(taps) - 2] * 2, [1, 1])
+    window = Window([len(taps)] * 2, strides, [len(taps) - 2] * 2)
     return convolve(x, kernel, None, window, groups=x.fixed(1))
 
 
-def _window(size: int, strides: Sequence[int], padding: int | None) -> Pool:
+def _window(size: int, strides: Sequence[int], padding: int | None) -> Window:
     total = size - 1 if padding is None else padding
-    return Pool([size, size], strides, [total // 2] * 2, [total - total // 2] * 2)
+    return Window([size, size], strides, [total // 2] * 2, [total - total // 2] * 2)
 
 
 @darknet_layer("maxpool", "max")
@@ -94,7 +95,7 @@ def upsample(x: Tensor, *, stride: int = 2, scale: float = 1.0) -> Tensor:
         return repeat_pixels(as_map(x), stride, stride) * scale
     custom.blocked_dims(x := as_map(x), -stride)
     block = [-stride] * 2
-    return average_pool(x, Pool(block, block, [0, 0], [0, 0])) * (scale * stride**2)
+    return average_pool(x, Window(block, block)) * (scale * stride**2)
 
 
 @darknet_layer("reorg", "reorg_old")
@@ -131,7 +132,7 @@ def reorg3d(x: Tensor, *, stride: Count = 1, reverse: bool = False) -> Tensor:
 
 @darknet_layer("crop", ignore="flip angle saturation exposure shift")
 def crop(
-    layer: Layer,
+    layer: LayerContext,
     x: Tensor,
     *,
     crop_height: Count = 1,

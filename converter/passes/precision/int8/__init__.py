@@ -21,7 +21,7 @@ from ortops.converter.passes.precision.int8.weights import is_quantizable, round
 from ortops.converter.passes.precision.samples import Samples
 from ortops.converter.passes.precision.storage import to_bytes
 from ortops.converter.passes.precision.trials import Spread, observe
-from ortops.core.metadata import Metadata
+from ortops.core.metadata import Decoding
 from ortops.errors import ConversionError
 
 log = logging.getLogger("ortops")
@@ -30,7 +30,9 @@ _MOST_SAMPLES = 128  # ranges have long settled by then
 _STORAGE_SHARE = 0.5  # of the tolerance; stored weights save no time, so they get less
 
 
-def to_int8(model: ir.Model, samples: Samples, baseline: Baseline, metadata: Metadata) -> None:
+def to_int8(
+    model: ir.Model, samples: Samples, baseline: Baseline, decoding: Decoding
+) -> dict[str, int]:
     prepare(model)
     nodes = backbone(model.graph)
     if not (layers := list(filter(is_quantizable, nodes))):
@@ -48,7 +50,7 @@ def to_int8(model: ir.Model, samples: Samples, baseline: Baseline, metadata: Met
 
     log.info("Choosing the layers for int8")
     # In float, the heads neither round their scores into ties nor clip the best of them.
-    last, tolerance = heads(nodes), _tolerance(model, baseline, metadata)
+    last, tolerance = heads(nodes), _tolerance(model, baseline, decoding)
     inner = [node for node in layers if node not in last] or layers
     work = partial(products, spreads=spreads)
     robust = bearing(paying(inner, inner, spreads), work, partial(noise, compute), tolerance)
@@ -64,7 +66,7 @@ def to_int8(model: ir.Model, samples: Samples, baseline: Baseline, metadata: Met
     log.info("Quantizing")
     store(model.graph, stored)
     compute(model.graph, computed)
-    metadata.options["int8"] = {"samples": count, "layers": len(layers), "computed": len(computed)}
+    return {"samples": count, "layers": len(layers), "computed": len(computed)}
 
 
 def _calibrate(
@@ -81,11 +83,11 @@ def _calibrate(
     return spreads
 
 
-def _tolerance(model: ir.Model, baseline: Baseline, metadata: Metadata) -> float:
+def _tolerance(model: ir.Model, baseline: Baseline, decoding: Decoding) -> float:
     """Return the RMS by which the heads may move."""
-    if metadata.task == "detection":
+    if decoding.task == "detection":
         return min(0.08, 0.25 * baseline.signal)  # in logits: a score moves by about 0.02
-    if metadata.task == "classification" and any(n.op_type == "Softmax" for n in model.graph):
+    if decoding.task == "classification" and any(n.op_type == "Softmax" for n in model.graph):
         return min(0.2, 0.1 * baseline.signal)
     return 0.05 * baseline.signal
 

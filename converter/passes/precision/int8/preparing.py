@@ -2,8 +2,14 @@
 
 import onnx_ir as ir
 
-from ortops.converter.graph import building
-from ortops.converter.graph.rewriting import constant, layer_of, operand, prune, replace
+from ortops.converter.graph import current
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.rewriting import (
+    constant,
+    graph_pass,
+    operand,
+    replace,
+)
 from ortops.converter.graph.shapes import narrow
 from ortops.converter.passes.cpu.lrn import expand_lrn
 from ortops.converter.passes.cpu.pools import cascade_pools
@@ -17,15 +23,14 @@ def prepare(model: ir.Model) -> None:
         rewrite(model)
 
 
+@graph_pass
 def _slice_splits(model: ir.Model) -> None:
     """A Split of which one part is read becomes a Slice."""
-    with building(graph := model.graph) as builder:
-        for node in (node for node in backbone(graph) if node.op_type == "Split"):
-            used = [value for value in node.outputs if value.uses() or value.is_graph_output()]
-            if len(used) == 1 and (lengths := constant(node.inputs[1])) is not None:
-                builder.scope, index = layer_of(node), node.outputs.index(used[0])
-                start, length = int(lengths[:index].sum()), int(lengths[index])
-                axis = node.attributes.get_int("axis", 0)
-                replace(used[0], narrow(operand(node), axis, start, length))
-    prune(graph)
-    graph.sort()
+    graph = model.graph
+    for node in (node for node in backbone(graph) if node.op_type == "Split"):
+        used = [value for value in node.outputs if value.uses() or value.is_graph_output()]
+        if len(used) == 1 and (lengths := constant(node.inputs[1])) is not None:
+            current().scope, index = layer_of(node), node.outputs.index(used[0])
+            start, length = int(lengths[:index].sum()), int(lengths[index])
+            axis = node.attributes.get_int("axis", 0)
+            replace(used[0], narrow(operand(node), axis, start, length))

@@ -7,7 +7,8 @@ import onnx
 import onnx_ir as ir
 
 from ortops.converter.graph import Array, building, op
-from ortops.converter.graph.rewriting import attributes, constant, layer_of, prune
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.rewriting import attributes, constant, prune
 from ortops.converter.passes.precision.backbone import backbone, exits, is_float, whole_layers
 from ortops.converter.passes.precision.int8.weights import is_depthwise, round_layers, weights_of
 from ortops.converter.passes.precision.trials import Spread
@@ -173,5 +174,5 @@ def _graft(graph: ir.Graph, part: ir.Graph, old: list[ir.Node], leaving: list[ir
     for value, result in zip(leaving, part.outputs, strict=True):
         value.replace_all_uses_with(new := twins[result], replace_graph_outputs=True)
         value.name, new.name = new.name, value.name
-    prune(graph)
+    prune(ir.Model(graph, ir_version=10))
     graph.sort()

@@ -6,7 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Array, building
-from ortops.converter.graph.rewriting import attributes, constant, layer_of, prune
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.rewriting import attributes, constant, prune
 from ortops.converter.passes.precision.backbone import is_learned
 from ortops.converter.passes.precision.trials import Spread
 
@@ -55,4 +56,4 @@ def round_layers(
                 value = ir.val(name, tensor.dtype, array.shape, const_value=tensor)
                 graph.register_initializer(value)
                 node.replace_input_with(position, value)
-    prune(graph)
+    prune(ir.Model(graph, ir_version=10))

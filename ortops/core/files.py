@@ -11,11 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from ortops.converter import limits
 from ortops.errors import ConversionError
 
 Source: TypeAlias = str | os.PathLike[str] | bytes
 Framework: TypeAlias = Literal["caffe", "darknet"]
+
+TEXT_BYTES = 8 * 2**20  # the limit for a definition, labels or a tree
 
 _UNPACK = "unpack it and give the file inside"
 _IMPOSTORS = {
@@ -76,13 +77,17 @@ class File:
         with self.open() as file:
             return file.seek(0, os.SEEK_END)
 
-    def digest(self) -> dict[str, str | int]:
+    @cached_property
+    def _sha256(self) -> str:
         with self.open() as file:
-            return {"sha256": hashlib.file_digest(file, "sha256").hexdigest(), "bytes": self.size}
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def digest(self) -> dict[str, str | int]:
+        return {"sha256": self._sha256, "bytes": self.size}
 
     def text(self) -> str:
-        if self.size > limits.DEFINITION_BYTES:
-            limit = limits.DEFINITION_BYTES >> 20
+        if self.size > TEXT_BYTES:
+            limit = TEXT_BYTES >> 20
             raise ConversionError(f"{self.name}: it is larger than the limit of {limit} MiB")
         if b"\0" in (data := self.read()):
             raise ConversionError(f"{self.name}: it is not UTF-8 text; save it as UTF-8")
@@ -99,12 +104,15 @@ class File:
         """The framework whose definitions start like this file."""
         if b"\0" in self.read(4096):
             return None
-        opening = _OPENING.match(decode(self.read(limits.DEFINITION_BYTES)))
+        opening = _OPENING.match(decode(self.read(TEXT_BYTES)))
         return None if not opening else "darknet" if opening["darknet"] else "caffe"
 
 
 def open_pair(first: Source, second: Source | None) -> tuple[File, File | None]:
     """Return the definition and the weights, in whichever order they came."""
+    for source in (first, *[second] * (second is not None)):
+        if not isinstance(source, str | os.PathLike | bytes | bytearray):
+            raise TypeError(f"a model's file is a path or bytes, not {type(source).__name__}")
     definition = File(first, "definition")
     weights = None if second is None else File(second, "weights")
     if weights and not definition.framework and weights.framework:

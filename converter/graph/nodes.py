@@ -1,8 +1,7 @@
-"""The nodes that tuning understands. Whatever these readers turn down is left alone."""
+"""Read nodes as passes understand them. Whatever these readers turn down is left alone."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self, TypeGuard
 
@@ -10,8 +9,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Array, Operand, Tensor, op
-from ortops.converter.graph.rewriting import attributes, constant
+from ortops.converter.graph.rewriting import attributes, constant, operand
 from ortops.converter.graph.shapes import FLOAT
+from ortops.converter.graph.windows import Window
 
 ACTIVATIONS = {"Relu", "LeakyRelu", "Clip", "Elu", "Selu", "Sigmoid", "HardSigmoid", "Tanh"}
 ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Sum", "Max"}
@@ -41,45 +41,23 @@ def enlargement(node: ir.Node) -> list[float] | None:
     return [float(scale) for scale in scales[2:]]
 
 
-@dataclass(frozen=True)
-class Sliding:
-    """A node that slides a window over a map."""
+def window_of(node: ir.Node | None, *kinds: str) -> Window | None:
+    """Return the window of a node of these kinds that slides over a map."""
+    if node is None or node.op_type not in kinds or len(node.outputs) > 1:
+        return None
+    return Window.read(node) if is_map(node.inputs[0]) else None
 
+
+@dataclass(frozen=True, kw_only=True)
+class Convolution(Window):
     x: Tensor
-    kernel: Sequence[int]
-    strides: Sequence[int]
-    pads: Sequence[int]  # top, left, bottom, right
-    dilations: Sequence[int]
-
-    @classmethod
-    def read(cls, node: ir.Node | None, *kinds: str) -> Sliding | None:
-        if node is None or node.op_type not in kinds or len(node.outputs) > 1:
-            return None
-        settings, x = attributes(node), node.inputs[0]
-        if not is_map(x) or "kernel_shape" not in settings or "auto_pad" in settings:
-            return None
-        defaults = {"kernel_shape": (), "strides": (1, 1), "pads": (0,) * 4, "dilations": (1, 1)}
-        values = [tuple(settings.get(name, default)) for name, default in defaults.items()]
-        return None if settings.get("ceil_mode") else Sliding(x, *values)
-
-    @property
-    def attributes(self) -> dict[str, Sequence[int]]:
-        return {"kernel_shape": self.kernel, "strides": self.strides, "pads": self.pads}
-
-    @property
-    def is_pointwise(self) -> bool:
-        return max(self.kernel) == 1 and not any(self.pads)
-
-
-@dataclass(frozen=True)
-class Convolution(Sliding):
     weights: Array
     bias: Array
     groups: int
 
     @classmethod
     def of(cls, node: ir.Node | None, kind: str = "Conv") -> Self | None:
-        if node is None or (window := Sliding.read(node, kind)) is None:
+        if node is None or (window := window_of(node, kind)) is None:
             return None
         if (weights := constant(node.inputs[1])) is None or not is_map(y := node.outputs[0]):
             return None
@@ -87,17 +65,15 @@ class Convolution(Sliding):
         if bias is None:
             return None
         groups = node.attributes.get_int("group", 1)
-        return cls(**vars(window), weights=weights, bias=bias, groups=groups)
+        return cls(**vars(window), x=operand(node), weights=weights, bias=bias, groups=groups)
 
     @property
     def is_depthwise(self) -> bool:
         return self.groups == len(self.weights) > 1 and self.weights.shape[1] == 1
 
     def build(self) -> Tensor:
-        weights, settings = np.ascontiguousarray(self.weights), self.attributes
-        return op.Conv(
-            self.x, weights, self.bias, group=self.groups, dilations=self.dilations, **settings
-        )
+        weights = np.ascontiguousarray(self.weights)
+        return op.Conv(self.x, weights, self.bias, group=self.groups, **self.attributes)
 
 
 def copy(node: ir.Node, *inputs: Operand | None, **changes: object) -> Tensor:

@@ -1,22 +1,22 @@
 """A Darknet net: number its sections, resolve their references, and open its weights."""
 
 import contextlib
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ortops.converter.frontends.common.files import File
-from ortops.converter.frontends.common.lowering import Lowering
-from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.definition import Definition
+from ortops.converter.frontends.common.lowering import lower_layers
 from ortops.converter.frontends.common.parameters import Amount, Binder, Unsupported, keywords
-from ortops.converter.frontends.common.records import Blob, Record, Shape
+from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.frontends.common.registry import Rule, darknet_layer
-from ortops.converter.frontends.common.weights import Blobs, Weights
+from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.frontends.darknet import cfg
 from ortops.converter.frontends.darknet.weights import DarknetWeights, Stream
+from ortops.core.files import File
+from ortops.core.options import Options, Shape
 from ortops.errors import ConversionError
-
-HEADS = ("yolo", "Gaussian_yolo", "region", "detection")
 
 _TRAINING_IN_NET = """
     B1 B2 adam adversarial_lr angle aspect attention augment_speed badlabels_rejection_percentage
@@ -58,7 +58,7 @@ class _Loading:
 
 
 @dataclass
-class DarknetNet(Net):
+class DarknetDefinition(Definition):
     framework = "darknet"
     registry = darknet_layer
 
@@ -70,7 +70,7 @@ class DarknetNet(Net):
         last = max((i for i, record in enumerate(self.layers) if record in wanted), default=-1)
         return self.layers[: last + 1]
 
-    def bind(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
+    def read_fields(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
         binder = cfg.DarknetBinder(record)
         loading = keywords(_Loading)
         binder.bind(_Loading, {key: v for key, v in record.fields.items() if key in loading})
@@ -83,22 +83,23 @@ class DarknetNet(Net):
         ignored -= keywords(rule.function).keys()
         return binder.bind(rule.function, record.fields, ignored), binder
 
-    def weights(self, supplied: Blobs | None) -> Weights:
+    def weights(self, options: Options) -> Weights:
         if self.weights_file is None:
-            return _Absent(None, supplied)
-        stream = Stream.open(self.weights_file, lambda: self._count().position)
-        if norms := [record for record in self.layers if record.type == "batchnorm"]:
-            counted = self._count()
-            biases = sum(counted.counts.get(record, 0) for record in norms) // 4
-            stream = replace(stream, batchnorm_bias=stream.count != counted.position - biases)
-        return DarknetWeights(stream, supplied, self.layers[-1] if self.layers else None)
+            return _Absent(None, options.blobs)
 
-    def _count(self) -> DarknetWeights:
-        """Count the whole net's weights, for the few layouts that only a file's length tells."""
-        counter = DarknetWeights()
-        with contextlib.suppress(ConversionError):
-            Lowering(self, counter).run()
-        return counter
+        @functools.cache
+        def counted() -> DarknetWeights:
+            """Count the whole net's weights, for the few layouts that only a length tells."""
+            counter = DarknetWeights()
+            with contextlib.suppress(ConversionError):
+                lower_layers(self, Options(dialect=options.dialect), counter)
+            return counter
+
+        stream = Stream.open(self.weights_file, lambda: counted().position)
+        if norms := [record for record in self.layers if record.type == "batchnorm"]:
+            biases = sum(counted().counts.get(record, 0) for record in norms) // 4
+            stream = replace(stream, batchnorm_bias=stream.count != counted().position - biases)
+        return DarknetWeights(stream, options.blobs, self.layers[-1] if self.layers else None)
 
 
 class _Absent(DarknetWeights):
@@ -108,7 +109,7 @@ class _Absent(DarknetWeights):
         return given
 
 
-def read(file: File, weights: File | None) -> DarknetNet:
+def read(file: File, weights: File | None) -> DarknetDefinition:
     first, *sections = cfg.parse(file.text(), file.name)
     if first.type.lower() not in ("net", "network"):
         raise ConversionError(f"{file.name}:{first.line}: the first section must be [net]")
@@ -116,7 +117,7 @@ def read(file: File, weights: File | None) -> DarknetNet:
     header = _Header(**binder.bind(_Header, first.fields, _TRAINING_IN_NET.split()))
     if binder.problems:
         raise ConversionError(*binder.problems)
-    net = DarknetNet(file, weights_file=weights, warnings=binder.warnings)
+    net = DarknetDefinition(file, weights_file=weights, warnings=binder.warnings)
     net.inputs[previous := Blob("data")] = header.shape
     net.declared = {"data": header.shape} if header.shape else {}
     has_old_reorg = any(record.type.lower() == "reorg_old" for record in sections)
@@ -124,16 +125,16 @@ def read(file: File, weights: File | None) -> DarknetNet:
         if has_old_reorg and record.type.lower() == "reorg":
             problem = "beside [reorg_old] it is ambiguous; write [reorg3d] for space-to-depth"
             record.problems.append(record.says(problem))
-        if record.type in darknet_layer:
-            record.type = darknet_layer[record.type].types[0]
+        if rule := darknet_layer.any_rule(record.type):
+            record.type = rule.types[0]
         record.name = f"{'conv' if record.type == 'convolutional' else record.type.lower()}_{index}"
         record.inputs = [previous] * (record.type != "route") + _sources(
             record, net.layers, net.warnings
         )
         record.outputs = [previous := Blob(record.name, record)]
         net.layers.append(record)
-    heads = [record for record in sections if record.type in HEADS]
-    ends = heads or [record for record in sections if record.type != "cost"][-1:]
+    heads = [record for record in sections if net.role(record) == "head"]
+    ends = heads or [record for record in sections if net.role(record) != "loss"][-1:]
     net.outputs = [record.outputs[0] for record in ends]
     resize = "letterbox" if header.letter_box else "stretch" if heads else "crop"
     net.preprocess = {"channels": "rgb", "scale": 1 / 255, "resize": resize, "align_corners": True}
@@ -161,5 +162,5 @@ def _reference_key(record: Record) -> str | None:
     """A layer that needs more than the previous one's output names its sources in `from`."""
     if record.type == "route":
         return "layers"
-    rule = darknet_layer.get(record.type)
+    rule = darknet_layer.any_rule(record.type)
     return "from" if rule and not rule.accepts(1) else None

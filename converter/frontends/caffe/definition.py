@@ -10,12 +10,13 @@ from ortops.converter.frontends.caffe.messages import CaffeBinder, literal_field
 from ortops.converter.frontends.caffe.syntax import text, upgrade
 from ortops.converter.frontends.caffe.weights import CaffeWeights
 from ortops.converter.frontends.caffe.wiring import NUMERIC_MODES, Common, Wiring
-from ortops.converter.frontends.common.files import File
-from ortops.converter.frontends.common.net import Net
+from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.parameters import Binder, keywords
 from ortops.converter.frontends.common.records import Fields, Record
 from ortops.converter.frontends.common.registry import Rule, caffe_layer
-from ortops.converter.frontends.common.weights import Blobs, Weights
+from ortops.converter.frontends.common.weights import Weights
+from ortops.core.files import File
+from ortops.core.options import Options
 from ortops.errors import ConversionError, suggestion
 
 _QUIET_IN_LAYER = {
@@ -31,22 +32,23 @@ def own_blocks(rule: Rule) -> tuple[str, ...]:
 
 
 @dataclass
-class CaffeNet(Net):
+class CaffeDefinition(Definition):
     framework = "caffe"
     registry = caffe_layer
 
     stored: dict[str, list[caffemodel.StoredBlob]] = field(default_factory=dict)
 
-    def weights(self, supplied: Blobs | None) -> Weights:
+    def weights(self, options: Options) -> Weights:
         file = self.weights_file.name if self.weights_file else None
-        return CaffeWeights(self.layers, self.stored, file, supplied)
+        return CaffeWeights(self.layers, self.stored, file, options.blobs)
 
     @cached_property
     def _harmless(self) -> set[str]:
         """Caffe itself ignores a block that belongs to another type of layer."""
-        return _QUIET_IN_LAYER.union(*(own_blocks(rule) for rule in caffe_layer.values()))
+        rules = (rule for d in (caffe_layer, *caffe_layer.forks.values()) for rule in d.values())
+        return _QUIET_IN_LAYER.union(*map(own_blocks, rules))
 
-    def bind(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
+    def read_fields(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
         binder, fields = CaffeBinder(record), Fields()
         own = ("python_param",) if record.type.startswith("Python:") else own_blocks(rule)
         for key, entries in record.fields.items():
@@ -68,9 +70,9 @@ class CaffeNet(Net):
         return binder.bind(rule.function, fields, rule.ignored | {"engine"}), binder
 
 
-def read(file: File, weights: File | None) -> CaffeNet:
+def read(file: File, weights: File | None) -> CaffeDefinition:
     fields = prototxt.parse(file.text(), file.name)
-    net = CaffeNet(file, weights_file=weights)
+    net = CaffeDefinition(file, weights_file=weights)
     layers = _layers(fields, file.name)
     if weights:
         net.stored = caffemodel.read_layers(weights.read(), weights.name)

@@ -1,0 +1,108 @@
+"""Choose, for each layer, whose meaning of it holds: the base framework's or a fork's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ortops.converter.frontends.common.definition import Binding, Definition
+from ortops.converter.frontends.common.records import Record
+from ortops.converter.frontends.common.registry import Dialect, Rule
+from ortops.converter.frontends.common.weights import Weights
+from ortops.errors import ConversionError, suggestion
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a fork's `when` and `maybe` may look at."""
+
+    record: Record
+    definition: Definition
+    stored_shapes: list[tuple[int, ...]]  # of the layer's blobs; empty without a weights file
+
+
+class Chooser:
+    """Files mix forks, so each layer is settled alone. The first of these decides:
+
+    1. A plugin that has replaced the type.
+    2. A dialect that the user named.
+    3. A rule whose `when` finds evidence in the layer.
+    4. A dialect whose `evidence` identifies the net.
+    5. The base's rule, if it can read all the layer's fields, and no fork's `maybe` holds.
+    6. The one rule without a `when` that can read them.
+
+    Where several rules remain, the layer is refused, and the message names them.
+    """
+
+    def __init__(self, definition: Definition, names: Sequence[str], weights: Weights) -> None:
+        self.definition, self.weights, self.base = definition, weights, definition.registry
+        known = {self.base.name: self.base, **self.base.forks}
+        for name in set(names) - known.keys():
+            raise ConversionError(
+                f"dialect must be one of {', '.join(known)} for a {definition.framework} model, "
+                f"not {name!r}.{suggestion(name, known)}"
+            )
+        self.named = [known[name] for name in names]
+        self.identified = {
+            fork: found
+            for fork in self.base.forks.values()
+            if fork.evidence and (found := fork.evidence(definition))
+        }
+        self.reasons = dict.fromkeys(names, "named by the user")
+        for fork, found in self.identified.items():
+            self.reasons.setdefault(fork.name, found)
+
+    def bind(self, record: Record) -> Binding:
+        rules = self.base.meanings(record.type)
+        own = self.definition.overrides.get(record)
+        if own is None and self.base in rules and (len(rules) == 1 or rules[self.base].is_plugin):
+            named = (rules[d] for d in self.named if d in rules and rules[d].is_plugin)
+            own = next(named, rules[self.base])
+        if own:
+            return self.definition.bind(record, own)
+        if not rules:
+            hint = suggestion(record.type, self.base.all_types) or " A plugin can add it."
+            return Binding(problems=[record.says(f"this layer type is not supported.{hint}")])
+        bindings = {dialect: self.definition.bind(record, rule) for dialect, rule in rules.items()}
+        fitting = self._fitting(record, rules, bindings)
+        if len(fitting) > 1:
+            return Binding(problems=[record.says(_ambiguity(fitting))])
+        [(dialect, found)] = fitting.items()
+        if dialect is not self.base:
+            self.reasons.setdefault(dialect.name, f"layer {record.name!r}: {found}")
+        return bindings[dialect]
+
+    def _fitting(
+        self, record: Record, rules: dict[Dialect, Rule], bindings: dict[Dialect, Binding]
+    ) -> dict[Dialect, str]:
+        """Return the dialects that may be meant, each with its evidence."""
+        clues = Clues(record, self.definition, self.weights.stored_shapes(record))
+        # Naming the base settles doubts. It does not deny a field that only a fork has.
+        for dialect in self.named:
+            if dialect in rules and dialect is not self.base:
+                return {dialect: ""}
+        proven = {
+            d: found for d, rule in rules.items() if rule.when and (found := rule.when(clues))
+        }
+        proven = proven or {d: found for d, found in self.identified.items() if d in rules}
+        if proven:
+            return {d: found for d, found in proven.items() if d in self.identified} or proven
+        faults = {d: bindings[d].faults for d, rule in rules.items() if not rule.when}
+        faults = faults or {dialect: binding.faults for dialect, binding in bindings.items()}
+        best = [dialect for dialect in faults if faults[dialect] == min(faults.values())]
+        if bindings[best[0]].problems:  # the nearest miss says best what is wrong
+            return {best[0]: "its fields"}
+        if self.base not in best:
+            return dict.fromkeys(best, "its fields" if len(rules) > 1 else "its type")
+        rivals = {
+            d: found for d, rule in rules.items() if rule.maybe and (found := rule.maybe(clues))
+        }
+        return {self.base: ""} | ({} if self.base in self.named else rivals)
+
+
+def _ambiguity(fitting: dict[Dialect, str]) -> str:
+    ordered = sorted(fitting, key=lambda dialect: not dialect.likely)
+    choices = " or ".join(f'dialect="{dialect.name}"' for dialect in ordered)
+    reasons = "; ".join(dict.fromkeys(filter(None, fitting.values())))
+    return (
+        f"forks differ on this layer, and the files do not tell which is meant ({reasons}); "
+        f"say {choices} (--dialect)"
+    )
