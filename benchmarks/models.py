@@ -8,6 +8,7 @@ one after `@`. Ratios are the first column's time over each other's.
 
 import argparse
 import importlib
+import os
 import statistics
 import sys
 import tempfile
@@ -19,6 +20,8 @@ from fnmatch import fnmatch
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime as ort

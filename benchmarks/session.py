@@ -1,5 +1,6 @@
 """Time the ops inside sessions, beside the same file in a stock ONNX Runtime."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnx

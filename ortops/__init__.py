@@ -1,5 +1,6 @@
 """Caffe and Darknet models in ONNX Runtime."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,14 @@ __all__ = [
     "save",
 ]
 
+# ONNX Runtime reports to Microsoft unless it finds this as it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+# A checkout without symbolic links has `converter` and `kernels` only one folder up.
+if os.path.isfile(os.path.join(__path__[0], "converter")):
+    __path__.append(os.path.dirname(__path__[0]))
+
+_MODULES = ("converter", "dnn", "inspection", "kernels", "ops", "testing", "verification")
 _HOMES = {
     "convert": "converter",
     "save": "saving",
@@ -32,6 +41,6 @@ def __getattr__(name: str) -> object:
     """Load each part on first use, so that `import ortops` stays cheap."""
     if name in _HOMES:
         return getattr(import_module(f"ortops.{_HOMES[name]}"), name)
-    if name in ("converter", "dnn", "kernels", "ops", "testing"):
+    if name in _MODULES:
         return import_module(f"ortops.{name}")
     raise AttributeError(f"module 'ortops' has no attribute {name!r}")
