@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import onnxruntime as ort
 
 from ortops import kernels
 from ortops.ops import DOMAIN, extensions
-from ortops.ops.guard import Run
+from ortops.ops.dispatcher import run_kernels_on
 from ortops.ops.python_layer import layer_name
+from ortops.ops.python_nodes import PythonNodes
 from ortops.ops.state import state
-from ortops.ops.survey import Survey, survey
 
 if TYPE_CHECKING:
     import onnx
+
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_HOST_PROVIDERS = {"CPUExecutionProvider", "AzureExecutionProvider"}
+_native_sessions: WeakSet[object] = WeakSet()
 
 
 def register(
@@ -33,6 +38,7 @@ def register(
         _check_backend(backend)
     options = ort.SessionOptions() if session_options is None else session_options
     extensions.add_library(options)
+    options.enable_mem_reuse = False  # A result that outgrew a reused buffer would abort.
     if backend is not None:
         state.default_backend = backend
     return options
@@ -45,8 +51,7 @@ def internal_options(
     options = ort.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, threads
     if folder is not None:
-        key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, os.fspath(folder))
+        options.add_session_config_entry(_DATA_FOLDER, os.fspath(folder))
     return options
 
 
@@ -63,7 +68,7 @@ def _guarded(name: str) -> Callable[..., Any]:
     @functools.wraps(method)
     def guarded(self: InferenceSession, *args: Any, **kwargs: Any) -> Any:
         if self._has_python_ops:
-            return Run(self.backend).call(method, self, *args, **kwargs)
+            return run_kernels_on(self.backend, method, self, *args, **kwargs)
         return method(self, *args, **kwargs)
 
     return guarded
@@ -87,21 +92,9 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
     ) -> None:
         _check_backend(backend)
         self.backend = backend
-        self._options = options = sess_options or ort.SessionOptions()
-        source = _source(model)
-        # What cannot be surveyed, such as ONNX Runtime's own format, may hold the ops.
-        domains, exposed, texts = survey(source) or Survey({DOMAIN}, set(), [])
-        if not all(text.isascii() for text in texts):  # The extensions abort on bad UTF-8.
-            raise ValueError("the string attributes of a Python op must be ASCII")
-        self._has_python_ops = bool(domains) and (domains != {DOMAIN} or extensions.installed())
-        if self._has_python_ops:
-            _register_domains(options, domains)
-            if exposed:
-                from ortops.ops.shield import shield  # It imports onnx, and is seldom needed.
-
-                source = shield(source, exposed, options)
-        with self._safe_options():
-            super().__init__(source, options, providers, provider_options, **kwargs)
+        options = sess_options or ort.SessionOptions()
+        source = self._prepare(_source(model), options, providers)
+        super().__init__(source, options, providers, provider_options, **kwargs)
 
     run = _guarded("run")
     run_with_iobinding = _guarded("run_with_iobinding")
@@ -132,23 +125,57 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         threading.Thread(target=work, args=[dict(input_feed)], daemon=False).start()
 
     def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
-        with self._safe_options():
-            super().set_providers(providers, provider_options)
+        source = self._model_path or self._model_bytes  # type: ignore[has-type]
+        source = self._prepare(source, self._sess_options_initial, providers)
+        if isinstance(source, bytes):
+            self._model_path, self._model_bytes = None, source
+        super().set_providers(providers, provider_options)
 
-    @contextlib.contextmanager
-    def _safe_options(self) -> Iterator[None]:
-        """Override two options while ONNX Runtime builds the session, which copies them."""
-        options = self._options
+    def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
+        """ONNX Runtime calls this at the start, and again when the providers change."""
+        options = self._sess_options
         before = options.execution_mode, options.enable_mem_reuse
         if self._has_python_ops:
-            # Kernels must run on the caller's thread, where they find their `Run`.
+            # Kernels must run on the caller's thread, which holds their backend and their error.
             options.execution_mode = ort.ExecutionMode.ORT_SEQUENTIAL
-            # A result that outgrows a reused buffer would abort the process.
             options.enable_mem_reuse = False
         try:
-            yield
+            super()._create_inference_session(*args, **kwargs)
         finally:
-            options.execution_mode, options.enable_mem_reuse = before
+            options.execution_mode, options.enable_mem_reuse = before  # The session has a copy.
+        _native_sessions.add(self._sess)
+
+    def _prepare(
+        self, source: str | bytes, options: ort.SessionOptions, providers: Any
+    ) -> str | bytes:
+        """Choose between kernels and bodies, and return the model as that needs it."""
+        self._has_python_ops = False
+        nodes = PythonNodes.of(source)
+        if nodes is None or (nodes.domains <= {DOMAIN} and not extensions.installed()):
+            return source
+        bodies = self.backend == "auto" and _prefers_bodies(options, providers)
+        changed = bodies and nodes.use_bodies()
+        if nodes.domains:
+            self._has_python_ops = True
+            nodes.check_attributes()
+            _register_domains(options, nodes.domains)
+            changed |= nodes.add_reshapes()
+        elif options not in state.registered:
+            return source  # With no kernels about, the bodies run as the file stands.
+        if not changed:
+            return source
+        if isinstance(source, str) and any(t.data_location for t in nodes.model.graph.initializer):
+            options.add_session_config_entry(_DATA_FOLDER, os.path.dirname(os.path.abspath(source)))
+        content: bytes = nodes.model.SerializeToString()
+        return content
+
+
+def _prefers_bodies(options: ort.SessionOptions, providers: Any) -> bool:
+    """A kernel would pull a GPU's tensors to the host, and leave a saved model without bodies."""
+    names = {entry if isinstance(entry, str) else entry[0] for entry in providers or ()}
+    accelerators = (names - _HOST_PROVIDERS) & set(ort.get_available_providers())
+    plug_ins = hasattr(options, "has_providers") and options.has_providers()
+    return bool(accelerators or plug_ins or options.optimized_model_filepath)
 
 
 def _source(model: str | os.PathLike[str] | bytes | onnx.ModelProto) -> str | bytes:
@@ -167,10 +194,19 @@ def _register_domains(options: ort.SessionOptions, domains: set[str]) -> None:
                 f"the model uses the Python layer {layer_name(domain)!r} ({domain}), which is not "
                 "defined in this process: load the plugin that defines it first"
             )
-    register(options)
+    extensions.add_library(options)
     for domain in layers:
         if domain not in state.registered[options]:
             raise ValueError(
                 f"the Python layer {layer_name(domain)!r} was defined after these session options "
                 "were registered: use new options"
             )
+
+
+def _keep_inherited_sessions() -> None:
+    """A forked child lacks a session's threads, and freeing it would wait for them for ever."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_native_sessions)))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited_sessions)

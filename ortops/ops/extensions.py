@@ -5,13 +5,14 @@ from __future__ import annotations
 import atexit
 import importlib.machinery
 import importlib.util
-import os
 import sys
+import threading
 from types import ModuleType
 
+import numpy as np
 import onnxruntime as ort
 
-from ortops.ops import BUILT_IN, guard
+from ortops.ops import BUILT_IN, dispatcher
 from ortops.ops.op import DOMAIN, Op
 from ortops.ops.state import state
 
@@ -38,15 +39,38 @@ def add_library(options: ort.SessionOptions) -> None:
             return
         core = _import_core()
         if not state.declared:
-            _declare(core, DOMAIN, *BUILT_IN)
-            atexit.register(guard.finish_runs)
-            if hasattr(os, "register_at_fork"):
-                os.register_at_fork(after_in_child=state.running.clear)
+            _set_up(core)
         for domain, op in list(state.layers.items()):
             if domain not in state.declared:
                 _declare(core, domain, op)
         options.register_custom_ops_library(core.get_library_path())
         state.registered[options] = frozenset(state.declared)
+
+
+def _set_up(core: ModuleType) -> None:
+    """Install our dispatcher, and make the first call of a Python op where no signal can reach.
+
+    In that call the extensions run Python code of their own, to find NumPy's version.
+    """
+    from ortops.ops.outline import Model
+
+    def first_call() -> None:
+        op = Op(f"{DOMAIN}.first", "First", (), ("float32",), {}, lambda _: (np.zeros(1),))
+        _declare(core, op.domain, op)
+        _declare(core, DOMAIN, *BUILT_IN)
+        node = {"domain": op.domain, "op_type": op.name, "output": ["y"]}
+        graph = {"node": [node], "output": [{"name": "y"}]}
+        model = Model(ir_version=8, graph=graph, opset_import=[{"version": 18}])
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.register_custom_ops_library(core.get_library_path())
+        ort.InferenceSession(model.SerializeToString(), options).run(None, {})
+
+    core.PyCustomOpDef.install_hooker(dispatcher.dispatcher(core._on_pyop_invocation))
+    atexit.register(dispatcher.finish_runs)
+    thread = threading.Thread(target=first_call)
+    thread.start()
+    thread.join()
 
 
 def _declare(core: ModuleType, domain: str, *ops: Op) -> None:
@@ -56,14 +80,13 @@ def _declare(core: ModuleType, domain: str, *ops: Op) -> None:
     state.declared.add(domain)
     for op in ops:
         definition = core.Opdef.create(
-            guard.contain(op),
+            op.kernel,
             op_type=f"{domain}::{op.name}",
             inputs=[code(name) for name in op.inputs],
             outputs=[code(name) for name in op.outputs],
             attrs={key: code(name) for key, name in op.attributes.items()},
         )
-        # `contain` converts the attributes, faster and inside its `try`.
-        definition.cast_attributes = dict
+        dispatcher.add_kernel(id(definition), op)
 
 
 def _import_core() -> ModuleType:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 
 from ortops import kernels
@@ -15,23 +14,22 @@ Key = tuple[object, ...]
 
 
 class Cache:
-    """Recent results: ONNX Runtime never folds a Python op, so each run asks for them again."""
+    """Recent results: ONNX Runtime never folds a Python op, so each run asks for them again.
+
+    It empties when it is full. That needs no lock, which a fork could leave held.
+    """
 
     def __init__(self, limit: int) -> None:
         self.arrays: dict[Key, Array] = {}
-        self._room = limit
-        self._limit = limit
-        self._lock = threading.Lock()
+        self._room = self._limit = limit
 
     def add(self, key: Key, array: Array) -> None:
         cost = array.nbytes + ENTRY_OVERHEAD
-        with self._lock:
-            if cost > self._limit or key in self.arrays:
-                return
-            while cost > self._room:
-                self._room += self.arrays.pop(next(iter(self.arrays))).nbytes + ENTRY_OVERHEAD
-            self.arrays[key] = array
+        if cost <= self._limit:
+            if cost > self._room:
+                self.arrays, self._room = {}, self._limit
             self._room -= cost
+            self.arrays[key] = array
 
 
 cache = Cache(CACHE_BYTES)

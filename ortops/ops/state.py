@@ -1,30 +1,39 @@
 """What the process has told onnxruntime-extensions, which can be neither undone nor repeated."""
 
-from __future__ import annotations
-
+import os
 import sys
 import threading
-from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 from weakref import WeakKeyDictionary
 
-if TYPE_CHECKING:
-    from ortops.kernels import Backend
-    from ortops.ops.guard import Run
-    from ortops.ops.op import Op
+from ortops.kernels import Backend
+from ortops.ops.op import Op
+
+
+class CurrentRun(threading.local):
+    backend: Backend | None = None  # None unless this thread is in a session of ours.
+    error: BaseException | None = None
 
 
 class State:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
         self.default_backend: Backend = "auto"
         self.layers: dict[str, Op] = {}  # Users' ops, by domain.
         self.declared: set[str] = set()  # The domains that the extensions know.
+        # By the extensions' id for an op: its kernel, and the reply that stands for a failure.
+        self.calls: dict[int, tuple[Callable[..., Any], Any]] = {}
         # Session options that have the library, and the domains that it gave them.
         self.registered: WeakKeyDictionary[object, frozenset[str]] = WeakKeyDictionary()
-        self.run: ContextVar[Run | None] = ContextVar("ortops_run", default=None)
-        self.running: set[Run] = set()
+        self.run = CurrentRun()
         self.exiting = False
+        self._forget_threads()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_threads)
+
+    def _forget_threads(self) -> None:
+        self.lock = threading.Lock()
+        self.running: set[object] = set()
 
 
 # Kept on `sys`, where reloading or re-importing ortops cannot reset it.

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ops.op_models import GOOD, layer_model, prior_inputs, prior_model, ramp, reorg_model
 
-from ortops import kernels
-from ortops.ops import guard, prior_box, reorg
+from ortops.ops import prior_box, reorg
 from ortops.ops.state import state
 from ortops.session import InferenceSession, register
 
@@ -91,7 +90,7 @@ def test_the_cache_keeps_the_newest_within_its_bound():
     for i in range(5):
         cache.add((i,), np.zeros(100))
     cache.add(("too large",), np.zeros(1000))
-    assert list(cache.arrays) == [(2,), (3,), (4,)]
+    assert list(cache.arrays) == [(3,), (4,)]
 
 
 @pytest.mark.parametrize(
@@ -100,21 +99,6 @@ def test_the_cache_keeps_the_newest_within_its_bound():
 def test_bad_prior_inputs_are_named(change):
     with pytest.raises(ValueError, match=next(iter(change))):
         InferenceSession(prior_model()).run(None, prior_inputs(**change))
-
-
-def test_outputs_take_the_fast_path(monkeypatch):
-    """It rests on undocumented behaviour of the extensions: this fails if that changes."""
-    handed = []
-
-    def tolist(self, original=guard.Output.tolist):
-        handed.append(original(self))
-        return handed[-1]
-
-    monkeypatch.setattr(guard.Output, "tolist", tolist)
-    x = np.random.default_rng(0).standard_normal((1, 64, 26, 26), np.float32)
-    (y,) = InferenceSession(reorg_model()).run(None, {"x": x})
-    assert [type(item) for item in handed] == [np.ndarray]
-    np.testing.assert_array_equal(y, kernels.reorg(x, 2), strict=True)
 
 
 @pytest.mark.parametrize(

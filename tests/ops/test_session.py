@@ -118,3 +118,41 @@ def test_a_stored_layer_needs_its_plugin_in_another_process(tmp_path, child):
         for session in InferenceSession({path!r}), ort.InferenceSession({path!r}, register()):
             assert (session.run(None, GOOD)[0] == -GOOD["x"]).all()
     """)
+
+
+@pytest.mark.parametrize("registered", [False, True])
+def test_an_accelerator_gets_the_bodies_unless_a_backend_is_named(calls, monkeypatch, registered):
+    monkeypatch.setattr("ortops.session._HOST_PROVIDERS", set())  # The CPU stands in for a GPU.
+    providers = [("CPUExecutionProvider", {})]
+    mixed = layer_model("Before", np.negative, outputs=("a",))
+    mixed = build([*mixed.graph.node, reorg_node("a")], {"x": "f4"}, {"y": "f4"})
+    for model, sign in (reorg_model(), 1), (mixed, -1):
+        session = InferenceSession(model, register() if registered else None, providers)
+        np.testing.assert_array_equal(session.run(None, GOOD)[0], sign * EXPECTED)
+    moved = InferenceSession(reorg_model())
+    moved.set_providers(providers)
+    moved.run(None, GOOD)
+    assert calls == []
+    InferenceSession(reorg_model(), None, providers, backend="numpy").run(None, GOOD)
+    assert calls == [("reorg", "numpy")]
+
+
+def test_an_optimized_file_opens_in_a_stock_session(tmp_path):
+    for options in ort.SessionOptions(), register():
+        options.optimized_model_filepath = path = str(tmp_path / "optimized.onnx")
+        InferenceSession(reorg_model(reshape=[1, 16, 2, 2]), options)
+        np.testing.assert_array_equal(ort.InferenceSession(path).run(None, GOOD)[0], EXPECTED)
+
+
+def test_an_op_in_a_branch_cannot_overrun_a_bound_output(child):
+    child("""
+        branch = build([reorg_node(y="inner")], {}, dict(inner="f4")).graph
+        node = helper.make_node("If", ["c"], ["y"], then_branch=branch, else_branch=branch)
+        model = build([node, reorg_node(y="unused")], dict(c="?", x="f4"), dict(y="f4"))
+        session = InferenceSession(model)
+        binding = session.io_binding()
+        binding.bind_cpu_input("c", np.array(True))
+        binding.bind_cpu_input("x", GOOD["x"])
+        binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_numpy(ramp(1, 16, 1, 1)))
+        assert "shape" in str(failure(session.run_with_iobinding, binding))
+    """)

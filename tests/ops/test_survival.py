@@ -72,8 +72,8 @@ def test_a_result_larger_than_its_declared_shape(child):
             helper.make_node("Reshape", ["c", "flat"], ["y"]),
         ]
         claims = [helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 4, 4, 4]) for n in "abc"]
-        session = InferenceSession(build(nodes, {"x": "f4"}, {"y": "f4"}, value_info=claims))
-        for _ in range(3):
+        model = build(nodes, {"x": "f4"}, {"y": "f4"}, value_info=claims).SerializeToString()
+        for session in [InferenceSession(model), ort.InferenceSession(model, register())] * 3:
             assert session.run(None, GOOD)[0].size == 64 * 50
     """)
 
@@ -117,26 +117,95 @@ def test_registering_again_and_reloading(child):
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_a_signal_whose_handler_raises(child, name):
+@pytest.mark.parametrize(
+    "kind", ["InferenceSession(model)", "ort.InferenceSession(model, options)"]
+)
+def test_a_signal_handlers_exception_is_raised_by_the_run(child, kind):
+    """From the first run on. A handler runs once for each signal, and stays installed."""
     child(f"""
-        import os, signal, threading
+        import signal
 
-        number = signal.{name}
-        signal.signal(number, signal.default_int_handler)
-        nodes = [helper.make_node("Sin", ["x"], ["slow"]), reorg_node("slow")]
-        session = InferenceSession(build(nodes, dict(x="f4"), dict(y="f4")))
-        feed = dict(x=ramp(1, 16, 64, 64))
+        raised = []
 
-        def run_until_interrupted(timer):
-            timer.start()
+        def handler(*_):
+            raised.append([KeyboardInterrupt(), SystemExit(3), TimeoutError()][len(raised) % 3])
+            raise raised[-1]
+
+        def run_until_interrupted(seconds):
+            signal.setitimer(signal.ITIMER_REAL, seconds)
             while True:
-                session.run(None, feed)
+                assert session.run(None, feed)[0].shape == (1, 256, 16, 16)
 
-        for i in range(20):
-            timer = threading.Timer(0.02 + i / 9000, os.kill, [os.getpid(), number])
-            assert type(failure(run_until_interrupted, timer)) is KeyboardInterrupt
-            assert signal.getsignal(number) is signal.default_int_handler
+        nodes = [helper.make_node("Sin", ["x"], ["a"]), reorg_node("a", "b"), reorg_node("b")]
+        model = build(nodes, dict(x="f4"), dict(y="f4")).SerializeToString()
+        options, feed = register(backend="numpy"), dict(x=ramp(1, 16, 64, 64))
+        session = {kind}
+        signal.signal(signal.SIGALRM, handler)
+        for i in range(300):
+            assert failure(run_until_interrupted, 1e-4 + i * 3e-6) is raised[i]
+            assert len(raised) == i + 1 and signal.getsignal(signal.SIGALRM) is handler
+    """)
+
+
+@posix
+def test_a_storm_of_signals_in_a_plain_session(child):
+    child("""
+        import signal, sys
+
+        def handler(_, frame):
+            while frame:
+                if frame.f_code.co_name == "dispatch":
+                    hits.append(frame.f_lineno)
+                    raise KeyboardInterrupt
+                frame = frame.f_back
+
+        def run():
+            try:
+                session.run(None, GOOD)
+                len("")
+            except BaseException:
+                pass
+
+        hits, session = [], ort.InferenceSession(reorg_model().SerializeToString(), register())
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 5e-5, 5e-5)
+        while len(hits) < 2000:
+            run()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """)
+
+
+@posix
+def test_a_forked_child_runs_frees_and_exits(child):
+    child("""
+        import gc, os, signal, sys
+
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = 3
+        nodes = [helper.make_node("MatMul", ["x", "x"], ["a"]), reorg_node("a")]
+        model, feed = build(nodes, dict(x="f4"), dict(y="f4")), dict(x=ramp(1, 4, 128, 128) % 3)
+        sessions = [InferenceSession(model, options, backend="numpy") for _ in range(3)]
+        (expected,), _, _ = (session.run(None, feed) for session in sessions)
+        if not os.fork():
+            signal.alarm(60)
+            sessions[1].set_providers(["CPUExecutionProvider"])
+            sessions.append(InferenceSession(model, options))
+            assert all((session.run(None, feed)[0] == expected).all() for session in sessions)
+            del sessions[0]
+            gc.collect()
+            sys.exit(7)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+    """)
+
+
+def test_a_users_own_extension_op_still_runs(child):
+    child("""
+        from onnxruntime_extensions import onnx_op
+
+        onnx_op(op_type="mine::Twice")(lambda x: 2 * x)
+        nodes = [helper.make_node("Twice", ["x"], ["a"], domain="mine"), reorg_node("a")]
+        session = InferenceSession(build(nodes, dict(x="f4"), dict(y="f4")))
+        assert session.run(None, GOOD)[0].sum() == 2 * GOOD["x"].sum()
     """)
 
 
