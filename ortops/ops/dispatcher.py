@@ -14,11 +14,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ortops.kernels import Backend
-from ortops.ops.op import Array, Op
+from ortops.ops.op import Array, Op, Reply
 from ortops.ops.state import state
 
 T = TypeVar("T")
-Reply = tuple[object, ...]  # The op's id, then each output's shape and values.
 Dispatcher = Callable[[int, list[Array], dict[str, Any]], Reply]
 
 EXIT_WAIT_SECONDS = 10
@@ -60,8 +59,7 @@ def dispatcher(other_ops: Dispatcher) -> Dispatcher:
         if run.error is not None:
             return failure
         try:
-            reply: Reply = call(inputs, attributes)
-            return reply
+            return call(inputs, attributes)
         except BaseException as error:
             if run.backend:
                 run.error = error
@@ -70,7 +68,7 @@ def dispatcher(other_ops: Dispatcher) -> Dispatcher:
             try:
                 try:
                     reply = call(inputs, attributes)
-                except Exception:
+                except BaseException:
                     logging.getLogger("ortops").error("%s failed: %r", call.__name__, error)
                     return failure
                 (_,) = _raise_later(error)  # Not a call, after which it would be raised at once.

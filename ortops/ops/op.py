@@ -9,6 +9,7 @@ DOMAIN = "ai.ortops"
 VERSION = 1
 
 Array = NDArray[Any]
+Reply = tuple[object, ...]  # To the extensions: the op's id, then each output's shape and values.
 
 
 class Op(NamedTuple):

@@ -4,11 +4,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from ortops.kernels import Backend
-from ortops.ops.op import Op
+from ortops.ops.op import Op, Reply
 
 
 class CurrentRun(threading.local):
@@ -22,7 +21,7 @@ class State:
         self.layers: dict[str, Op] = {}  # Users' ops, by domain.
         self.declared: set[str] = set()  # The domains that the extensions know.
         # By the extensions' id for an op: its kernel, and the reply that stands for a failure.
-        self.calls: dict[int, tuple[Callable[..., Any], Any]] = {}
+        self.calls: dict[int, tuple[Callable[..., Reply], Reply]] = {}
         # Session options that have the library, and the domains that it gave them.
         self.registered: WeakKeyDictionary[object, frozenset[str]] = WeakKeyDictionary()
         self.run = CurrentRun()
