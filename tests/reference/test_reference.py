@@ -16,9 +16,11 @@ each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def check(case, probes=False, **options):
     names, inputs = list(case.entries(probes)), case.inputs()
     shapes = {name: list(tensor.shape) for name, tensor in inputs.items()}
-    options |= {"outputs": names} if probes else {}
+    options["input_shapes"] = shapes
+    if probes and case.spec.get("probes"):
+        options["outputs"] = names
     options |= case.spec.get("options", {})
-    model = ortops.convert(case.definition, case.weights(), input_shapes=shapes, **options)
+    model = ortops.convert(case.definition, case.weights(), **options)
     feeds = [inputs[value.name] for value in model.graph.input]
     outputs = run(model, *feeds, stock=options.get("target") == "standard")
     results = dict(zip((value.name for value in model.graph.output), outputs, strict=True))
