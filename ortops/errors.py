@@ -28,3 +28,7 @@ class ConversionError(ValueError):
 
 class ConversionWarning(UserWarning):
     """A model was converted, but something in it deserves a look."""
+
+
+class DeviceError(RuntimeError):
+    """A device that was asked for cannot be used. The message says what to install."""

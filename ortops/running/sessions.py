@@ -1,0 +1,72 @@
+"""Sessions by way of the cache.
+
+For the CPU, the entry is the graph as ONNX Runtime has optimised it, with its weights in a file
+that is mapped into memory. Opening that takes a tenth of the time.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+from ortops.core.files import File
+from ortops.kernels import Backend
+from ortops.running import cache
+from ortops.running.devices import Device
+from ortops.session import InferenceSession, internal_options
+
+NewOptions = Callable[[], ort.SessionOptions]
+
+_OPTIMISED, _PLAIN = "optimised.onnx", "model.onnx"
+_WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
+
+
+def find_session(
+    key: cache.Key,
+    device: Device,
+    new_options: NewOptions = internal_options,
+    backend: Backend = "auto",
+) -> tuple[InferenceSession, dict[str, Any]] | None:
+    """Open what `store_session` has kept under this key, and return it with its notes."""
+    if (entry := cache.find(key)) is None:
+        return None
+    options, path = new_options(), entry.folder / _PLAIN
+    if not path.exists():
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        path = entry.folder / _OPTIMISED
+    try:
+        return device.open(path, options, backend), entry.notes
+    except Exception:  # evicted a moment ago; any other cause will show again
+        return None
+
+
+def store_session(
+    key: cache.Key,
+    model: Any,
+    device: Device,
+    new_options: NewOptions = internal_options,
+    backend: Backend = "auto",
+    *,
+    notes: Mapping[str, Any] | None = None,
+    files_read: Iterable[File] = (),
+) -> InferenceSession:
+    """Open an `onnx.ModelProto`, and keep it if there is a cache. The key must cover the device."""
+    sessions = []
+
+    def write(folder: Path) -> None:
+        if device.kind != "cpu" or any(opset.domain for opset in model.opset_import):
+            (folder / _PLAIN).write_bytes(model.SerializeToString())
+            return
+        options = new_options()
+        options.optimized_model_filepath = str(folder / _OPTIMISED)
+        options.add_session_config_entry(_WEIGHTS_FILE, "weights")
+        with contextlib.suppress(Exception):  # a full disk; any other cause will show again
+            sessions.append(device.open(model, options, backend))
+        if not sessions:
+            raise OSError("the optimised model was not written")
+
+    if not any(tensor.data_location for tensor in model.graph.initializer):
+        cache.store(key, write, notes, files_read)
+    return sessions[0] if sessions else device.open(model, new_options(), backend)
