@@ -58,14 +58,18 @@ class Conversion:
             named = (node.name or "").rpartition("/")[0] or node.name or str(index)
             node.metadata_props.setdefault(LAYER, named)
             groups[layer_of(node)].append(node)
-        counted = set[ir.Value]()
+        counted, preprocess = set[ir.Value](), dict(said.preprocess)
+        # That release also recorded raw pixels wherever nobody had said how a net was fed.
+        guessed = [preprocess.get(key) for key in ("mean", "scale", "in_graph")] == [0, 1, False]
+        if guessed and model.producer_version == "0.1.0":
+            del preprocess["mean"], preprocess["scale"]
         return cls(
             model,
             said.decoding,
             said.framework,
             dict(said.dialects),
             [_report(name, nodes, counted) for name, nodes in groups.items()],
-            preprocess=dict(said.preprocess),
+            preprocess=preprocess,
             labels=None if said.labels is None else list(said.labels),
             drift=dict(said.drift),
             sources=dict(said.sources),

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ortops.saving import save
     from ortops.session import InferenceSession, register
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConversionError",
     "ConversionWarning",

@@ -9,6 +9,7 @@ from ortops.core.pictures import read_picture
 
 RGB = np.random.default_rng(0).integers(0, 4, (5, 7, 3), np.uint8) * 85
 GREY = RGB[..., :1].repeat(3, 2)
+WIDE = ["int32", "uint16", "float32"]
 
 
 def saved(picture, kind="PNG", **options):
@@ -29,6 +30,7 @@ FORMS = {
     "palette": (saved(Image.fromarray(RGB).quantize(), transparency=b"\x80\x40"), RGB),
     "16-bit": (saved(Image.fromarray(GREY[..., 0] * np.uint16(257))), GREY),
     "16-bit PGM": (saved(Image.fromarray(GREY[..., 0] * np.uint16(257)), "PPM"), GREY),
+    "floats": (saved(Image.fromarray(GREY[..., 0] / np.float32(255)), "TIFF"), GREY),
     "CMYK": (saved(Image.fromarray(RGB).convert("CMYK"), "TIFF"), RGB),
     "EXIF rotation": (turned(), RGB),
 }
@@ -43,8 +45,12 @@ def test_pictures_as_people_save_them(form):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"text", "not a picture"), (PICTURE.read_bytes()[:3000], "truncated")],
-    ids=["text", "cut"],
+    [
+        (b"text", "not a picture"),
+        (PICTURE.read_bytes()[:3000], "truncated"),
+        *((saved(Image.fromarray(GREY[..., 0].astype(t)), "TIFF"), "what white is") for t in WIDE),
+    ],
+    ids=["text", "cut", *WIDE],
 )
 def test_broken_pictures(data, cause):
     with pytest.raises(ValueError, match=cause):

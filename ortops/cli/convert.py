@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 @click.option(
     "--preprocess/--no-preprocess",
     default=None,
-    help="Take a uint8 picture of any size. The four options below imply it; "
+    help="Take a uint8 picture of any size. The options below imply it; "
     "with --no-preprocess they are only recorded.",
 )
 @options.preprocessing
@@ -62,16 +62,22 @@ def convert(
     **keywords: Any,
 ) -> None:
     """Convert a Caffe or Darknet model to ONNX."""
-    options.protect_inputs(output, definition, weights, keywords["labels"])
     settings = options.take_preprocess(keywords) | ({"picture": picture} if picture else {})
     settings["in_graph"] = bool(settings) if preprocess is None else preprocess
     thresholds = options.take_thresholds(keywords)
     with terminal.progress():
-        model = ortops.convert(
-            definition, weights, nms=thresholds or nms, preprocess=settings, **keywords
-        )
+        from ortops.converter import Options, finish, lower, read
+        from ortops.saving import Writer
+
+        wanted = Options.of(nms=thresholds or nms, preprocess=settings, **keywords)
+        net = read(definition, weights)
+        inputs = [*options.inputs_read(), *wanted.paths]
+        Writer([*inputs, definition, weights or definition]).check(output)  # before the work
+        conversion = lower(net, wanted)
+        del net  # a Caffe definition holds a copy of its weights
+        model = finish(conversion, wanted)
         logging.getLogger("ortops").info("Writing the file")
-        files = ortops.save(model, output)
+        files = ortops.save(model, output, inputs=inputs)
     _summarize(model, files)
 
 

@@ -12,7 +12,7 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path)
-_PREPROCESS_KEYS = ("mean", "scale", "channels", "resize")
+_PREPROCESS_KEYS = ("mean", "scale", "channels", "resize", "interpolation")
 
 
 def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -142,7 +142,8 @@ preprocessing = _together(
         "--mean",
         metavar="VALUES|FILE",
         callback=_numbers,
-        help="Subtracted first, in the net's channel order; or a .binaryproto or .npy file.",
+        help="Subtracted first, in the net's channel order; or a .binaryproto or .npy file. "
+        "0 means raw pixels.",
     ),
     click.option("--scale", metavar="VALUES", callback=_numbers, help="Multiplied after the mean."),
     click.option(
@@ -152,8 +153,13 @@ preprocessing = _together(
     ),
     click.option(
         "--resize",
-        type=click.Choice(["stretch", "letterbox", "crop"]),
+        type=click.Choice(["stretch", "letterbox", "crop", "cover"]),
         help="How a picture is brought to the net's size.  [default: as the framework does]",
+    ),
+    click.option(
+        "--interpolation",
+        type=click.Choice(["linear", "cubic", "nearest"]),
+        help="[default: as the definition says, or else linear]",
     ),
 )
 labels = click.option("--labels", type=FILE, help="Class names, one a line, or an SSD label map.")

@@ -85,11 +85,13 @@ class File:
     def digest(self) -> dict[str, str | int]:
         return {"sha256": self._sha256, "bytes": self.size}
 
-    def text(self) -> str:
+    def text(self, *, strict: bool = False) -> str:
+        """`strict` is for text that people will read, where a stray byte is a wrong name."""
         if self.size > TEXT_BYTES:
             limit = TEXT_BYTES >> 20
             raise ConversionError(f"{self.name}: it is larger than the limit of {limit} MiB")
-        if b"\0" in (data := self.read()):
+        data = self.read()
+        if b"\0" in data or (strict and data.decode(errors="ignore").encode() != data):
             raise ConversionError(f"{self.name}: it is not UTF-8 text; save it as UTF-8")
         return decode(data)
 

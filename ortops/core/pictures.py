@@ -17,15 +17,30 @@ def read_picture(source: str | os.PathLike[str] | bytes) -> Pixels:
     name = "<picture>" if isinstance(source, bytes) else os.fspath(source)
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as stored:
-            picture = ImageOps.exif_transpose(stored)
-            if picture.mode.startswith("I"):  # Pillow would clip 16 bits to 255, not scale them
-                picture = Image.fromarray((np.asarray(picture) >> 8).clip(0, 255).astype(np.uint8))
-            return np.asarray(picture.convert("RGBA" if picture.mode == "P" else "RGB"))[..., :3]
+            return pixels_of(stored, name)
     except UnidentifiedImageError as error:
         raise ValueError(f"{name}: it is not a picture in a known format") from error
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ValueError(f"{name}: cannot read the picture: {reason}") from error
+
+
+def pixels_of(stored: Image.Image, name: str = "<picture>") -> Pixels:
+    """Return an open picture as `read_picture` does."""
+    picture = ImageOps.exif_transpose(stored)
+    if picture.mode[0] in "IF":  # Pillow would clip these to 255, not scale them
+        values = np.asarray(picture)
+        wide = picture.mode.startswith("I;16") or stored.format in ("PNG", "PPM")
+        white = 1 if picture.mode == "F" else 65535 if wide else 0
+        low, high = values.min(), values.max()
+        # Sixteen bits that hold only 8-bit numbers would come out black.
+        if not 0 <= low <= high <= white or 0 < high < 256 < white:
+            raise ValueError(
+                f"{name}: its {values.dtype.name} values run from {low} to {high}, which does not "
+                "tell what white is; save it with 8 bits"
+            )
+        picture = Image.fromarray(np.rint(values * (255 / (white or 1))).astype(np.uint8))
+    return np.asarray(picture.convert("RGBA" if picture.mode == "P" else "RGB"))[..., :3]
 
 
 def draw_boxes(pixels: Pixels, boxes: Iterable[tuple[Sequence[float], str, int]]) -> Image.Image:

@@ -13,7 +13,8 @@ from ortops.core.files import Source
 from ortops.errors import ConversionError
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
-    "resize": ("stretch", "letterbox", "crop"),
+    "resize": ("stretch", "letterbox", "crop", "cover"),
+    "interpolation": ("linear", "cubic", "nearest"),
     "channels": ("rgb", "bgr"),
     "picture": ("rgb", "bgr"),
     "align_corners": (True, False),
@@ -25,7 +26,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 class Preprocess:
     """The net is fed (resized picture - mean) * scale. None stands for the definition's way."""
 
-    resize: Literal["stretch", "letterbox", "crop"] | None = None
+    resize: Literal["stretch", "letterbox", "crop", "cover"] | None = None
     channels: Literal["rgb", "bgr"] | None = None  # the order that the net was trained on
     mean: float | Sequence[float] | npt.NDArray[Any] | Source | None = None  # in the net's order
     scale: float | Sequence[float] | None = None
@@ -33,6 +34,9 @@ class Preprocess:
     align_corners: bool | None = None
     picture: Literal["rgb", "bgr"] | None = None  # the order that callers feed
     in_graph: bool = True  # False only records the rest, for `ortops run` and for calibration
+    central_fraction: float | Sequence[float] | None = None  # of the resized height and width
+    fill: float | Sequence[float] | Literal["edge", "reflect"] | None = None  # of a letterbox
+    interpolation: Literal["linear", "cubic", "nearest"] | None = None
 
     def __post_init__(self) -> None:
         for name, value in self.given.items():
@@ -52,11 +56,15 @@ def _checked(name: str, value: Any) -> Any:
         return choices[choices.index(value)]
     if name == "mean" and isinstance(value, str | os.PathLike | bytes):
         return value if isinstance(value, bytes) else Path(value)
+    if name == "fill" and isinstance(value, str) and value in ("edge", "reflect"):
+        return value
     values = np.asarray(value)
     if values.dtype.kind not in "iuf" or not values.size or not np.isfinite(values).all():
         raise ConversionError(f"{name} must hold finite numbers")
-    if name.endswith("size"):
+    if name == "size":
         if values.shape != (2,) or values.min() < 1 or (values % 1).any():
             raise ConversionError(f"{name} must be a positive height and width, not {value}")
         values = values.astype(int)
+    if name == "central_fraction" and (values.size > 2 or values.min() < 0.1 or values.max() > 1):
+        raise ConversionError(f"{name} must be one or two numbers from 0.1 to 1, not {value}")
     return values.tolist()

@@ -5,7 +5,20 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from nets import NAMES, SSD, YOLO, close, command, layer, noise, prototxt, run, shape_of
+from nets import (
+    NAMES,
+    PICTURE,
+    SSD,
+    YOLO,
+    cfg,
+    close,
+    command,
+    layer,
+    noise,
+    prototxt,
+    run,
+    shape_of,
+)
 
 import ortops
 
@@ -61,7 +74,7 @@ def test_a_refusal_exits_1_and_keeps_the_old_file(tmp_path):
     assert result.stderr.startswith(f"error: {SSD[1]}: it does not start like")
     assert old.read_bytes() == b"old"
     assert (
-        "No such file" in command("convert", *YOLO, "-o", tmp_path / "no/a.onnx", status=1).stderr
+        "No such folder" in command("convert", *YOLO, "-o", tmp_path / "no/a.onnx", status=1).stderr
     )
 
 
@@ -75,9 +88,26 @@ def test_wrong_usage_exits_2(flags):
 def test_an_input_is_never_overwritten(tmp_path):
     (names := tmp_path / "a.names").write_bytes(NAMES.read_bytes())
     assert (
-        "is an input" in command("convert", *YOLO, "--labels", names, "-o", names, status=1).stderr
+        "one of the inputs"
+        in command("convert", *YOLO, "--labels", names, "-o", names, status=1).stderr
     )
     assert names.read_bytes() == NAMES.read_bytes()
+
+
+def test_no_file_that_a_conversion_reads_is_overwritten(tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    (photo := photos / "a.png").write_bytes(PICTURE.read_bytes())
+    (tree := tmp_path / "a.tree").write_text("a -1\nb -1\nc -1\n")
+    (text := tmp_path / "a.cfg").write_bytes(cfg("[softmax] tree=a.tree", shape=(3, 1, 1)))
+    np.save(mean := tmp_path / "mean.npy", [1, 2, 3])
+    for path, arguments in {
+        photo: [*YOLO, "--precision", "int8", "--calibration", photos],
+        tree: [text],
+        mean: [*YOLO, "--mean", mean],
+    }.items():
+        before = path.read_bytes()
+        command("convert", *arguments, "-o", path, status=1)
+        assert path.read_bytes() == before
 
 
 def test_names_are_printed_as_plain_text(tmp_path):

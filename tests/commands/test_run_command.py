@@ -21,7 +21,7 @@ def check_finds_the_shapes(*arguments):
 @pytest.mark.parametrize("backend", ["auto", "numpy"])
 @pytest.mark.parametrize("files", [SSD, YOLO, YOLO[::-1]], ids=["caffe", "darknet", "swapped"])
 def test_a_legacy_pair(files, backend):
-    check_finds_the_shapes(*files, "--labels", NAMES, "--backend", backend)
+    check_finds_the_shapes(*files, "--labels", NAMES, "--backend", backend, "--mean", 0)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,7 @@ def test_a_legacy_pair(files, backend):
 )
 @pytest.mark.parametrize("files", [SSD, YOLO], ids=["caffe", "darknet"])
 def test_a_converted_file_needs_no_other_flag(files, flags, tmp_path):
+    flags += " --mean 0" + " --no-preprocess" * ("--p" not in flags and "--r" not in flags)
     command("convert", *files, "--labels", NAMES, "-o", tmp_path / "a.onnx", *flags.split())
     check_finds_the_shapes(tmp_path / "a.onnx")
 
@@ -55,7 +56,9 @@ def test_drawing(tmp_path):
 
 def test_a_bad_picture_does_not_cost_the_others(tmp_path):
     Image.new("RGB", (50, 40), "grey").save(blank := tmp_path / "blank.jpg")
-    result = command("run", *SSD, YOLO[0], blank, PICTURE, "-o", tmp_path / "out", status=1)
+    result = command(
+        "run", *SSD, YOLO[0], blank, PICTURE, "--mean", 0, "-o", tmp_path / "out", status=1
+    )
     assert "not a picture" in result.stderr
     assert "nothing found" in result.stdout
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["blank.png", "shapes.png"]
@@ -72,7 +75,7 @@ def test_top_classes_with_mean_scale_and_channel_order(tmp_path):
         (report,) = json.loads(command("run", model, picture, "--json", "--top", 2, *flags).stdout)
         return [(item["label"], round(item["score"])) for item in report["classes"]]
 
-    assert top() == [("third", 200), ("second", 100)]
+    assert top("--mean", 0) == [("third", 200), ("second", 100)]
     assert top("--channels", "rgb", "--mean", "180,0,0", "--scale", "1/2") == [
         ("second", 50),
         ("third", 20),

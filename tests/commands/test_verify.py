@@ -50,7 +50,7 @@ def test_a_reference_that_proves_nothing_is_refused():
 
 
 def test_opencv_on_a_picture():
-    assert "agree with OpenCV 4" in command("verify", *SSD, PICTURE).stdout
+    assert "agree with OpenCV 4" in command("verify", *SSD, PICTURE, "--mean", 0).stdout
 
 
 def test_opencvs_known_differences_are_named():

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from nets import NAMES, SSD, YOLO
+from nets import NAMES, SSD, YOLO, cfg
 
 import ortops
 
@@ -36,7 +36,7 @@ def test_the_same_inputs_give_the_same_bytes_in_any_process(files, tmp_path):
             "convert",
             *files,
             "--nms",
-            "--preprocess",
+            "--mean=0",
             "--tune",
             "cpu",
             "-o",
@@ -52,6 +52,8 @@ def test_the_same_inputs_give_the_same_bytes_in_any_process(files, tmp_path):
     [
         SHAPES,
         ["background", *SHAPES],
+        [*SHAPES, "background"],
+        dict(enumerate(SHAPES)),
         b"\xef\xbb\xbfcircle\r\nsquare \r\n\ttriangle",
         b"circle\n\nsquare\n\ntriangle\n\n",
         b"circle\nsquare\n\ntriangle\n",
@@ -67,5 +69,25 @@ def test_label_files_as_people_save_them(labels):
 def test_labels_of_another_model():
     with pytest.raises(ortops.ConversionError, match="names 2 classes, but the model has 3"):
         metadata(*YOLO, labels=SHAPES[:2])
-    with pytest.warns(ortops.ConversionWarning, match="names 6 classes"):
+    with pytest.raises(ortops.ConversionError, match="names 6 classes, but the model has 3"):
         metadata(*YOLO, labels=SHAPES * 2)
+    with pytest.raises(ortops.ConversionError, match="names 3 classes, but the model has 4"):
+        metadata(*SSD, labels=["__background__", *SHAPES[:2]])
+
+
+def test_a_darknet_classifier_takes_the_start_of_a_long_list():
+    with pytest.warns(ortops.ConversionWarning, match="names 6 classes"):
+        stored = metadata(cfg("[avgpool]", "[softmax]"), labels=list("abcdef"))
+    assert stored["ortops.labels"] == list("abc")
+
+
+def test_a_background_that_the_model_lacks_shifts_no_name():
+    assert metadata(*YOLO, labels=["__background__", *SHAPES])["ortops.labels"] == SHAPES
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "latin-1", "utf-16"])
+def test_labels_in_another_encoding_are_refused(encoding):
+    text = "圆形\n方形\n三角形" if encoding == "gbk" else "cercle\ncarré\ntriangle"
+    assert metadata(*YOLO, labels=text.encode())["ortops.labels"] == text.split()
+    with pytest.raises(ortops.ConversionError, match="save it as UTF-8"):
+        metadata(*YOLO, labels=text.encode(encoding))

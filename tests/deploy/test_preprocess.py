@@ -29,6 +29,8 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (1, 21, 34, 3), np.uint8)
 def fed(preprocess, pixels=PIXELS, shape=(1, 3, 8, 12), **options):
     """Return what a Caffe net would be fed, as [H, W, C]."""
     text = prototxt(layer("Dropout", "seen"), shape=shape)
+    if not isinstance(preprocess, Preprocess):
+        preprocess = {"mean": 0} | ({} if preprocess is True else preprocess)
     return run(ortops.convert(text, preprocess=preprocess, **options), pixels)[0][0].transpose(
         1, 2, 0
     )
@@ -45,7 +47,7 @@ def test_caffe_takes_bgr_with_mean_and_scale():
 
 @pytest.mark.parametrize("order", [{"channels": "rgb"}, {"picture": "bgr"}])
 def test_channel_order(order):
-    close(fed(Preprocess(**order)), resized(12, 8), 1e-3)
+    close(fed(Preprocess(mean=0, **order)), resized(12, 8), 1e-3)
 
 
 def test_a_grey_net_gets_the_luminance():
@@ -82,7 +84,7 @@ def test_a_mean_picture_is_cropped_to_the_centre(tmp_path):
 @pytest.mark.parametrize("resize", ["stretch", "letterbox"])
 @pytest.mark.parametrize("files", [SSD, YOLO], ids=["caffe", "darknet"])
 def test_boxes_refer_to_the_original_picture(files, resize):
-    model = ortops.convert(*files, nms=True, preprocess={"resize": resize})
+    model = ortops.convert(*files, nms=True, preprocess={"resize": resize, "mean": 0})
     assert shape_of(model.graph.input[0]) == [1, "image_height", "image_width", 3]
     pixels = read_picture(PICTURE)
     rows = run(model, pixels[None], stock=True)[0][0, 0]

@@ -28,7 +28,7 @@ def halved_convolutions(model):
 @pytest.mark.parametrize("name", DETECTORS)
 @pytest.mark.parametrize("options", OTHER_OPTIONS, ids=str)
 def test_the_file_halves_and_the_detections_stay(name, options):
-    options = {"nms": True, "preprocess": True, **options}
+    options = {"nms": True, "preprocess": {"mean": 0}, **options}
     full = ortops.convert(*DETECTORS[name], **options)
     half = ortops.convert(*DETECTORS[name], precision="float16", **options)
     assert half.ByteSize() < 0.6 * full.ByteSize()

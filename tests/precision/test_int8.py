@@ -59,7 +59,7 @@ def folder(tmp_path):
 @pytest.mark.parametrize("name", DETECTORS)
 @pytest.mark.parametrize("options", OTHER_OPTIONS, ids=str)
 def test_detections_stay_on_an_unseen_picture(name, options):
-    options = {"nms": True, "preprocess": True, **options}
+    options = {"nms": True, "preprocess": {"mean": 0}, **options}
     full = ortops.convert(*DETECTORS[name], **options)
     small = int8(OTHERS, *DETECTORS[name], **options)
     assert quantized_layers(small)

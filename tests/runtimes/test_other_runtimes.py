@@ -81,7 +81,9 @@ def test_heads_at_symbolic_sizes(elsewhere):
 
 @detectors
 def test_pictures_of_two_sizes(elsewhere, pair):
-    model = ortops.convert(*pair, target="standard", nms=True, preprocess={"resize": "letterbox"})
+    model = ortops.convert(
+        *pair, target="standard", nms=True, preprocess={"resize": "letterbox", "mean": 0}
+    )
     whole, _ = agree(elsewhere, model, [PIXELS[None]], [PIXELS[None, :, :420]])
     assert len(confident(whole)) == 6
 

@@ -22,7 +22,7 @@ OPSETS = list(itertools.takewhile(accepted, itertools.count(13)))
 
 @pytest.mark.parametrize("pair", [YOLO, SSD], ids=["yolo", "ssd"])
 def test_every_opset_gives_the_same_detections(pair):
-    pixels, options = read_picture(PICTURE)[None], {"nms": True, "preprocess": True}
+    pixels, options = read_picture(PICTURE)[None], {"nms": True, "preprocess": {"mean": 0}}
     [want] = run(ortops.convert(*pair, **options), pixels)
     assert OPSETS[-1] >= 21
     for opset in OPSETS:

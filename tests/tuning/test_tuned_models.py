@@ -24,7 +24,7 @@ from ortops.core.pictures import read_picture
 def test_tuning_finds_the_same_things(files, options):
     pixels = read_picture(PICTURE)[None]
     plain, tuned = (
-        ortops.convert(*files, nms=True, preprocess=True, tune=tune, **options)
+        ortops.convert(*files, nms=True, preprocess={"mean": 0}, tune=tune, **options)
         for tune in (None, "cpu")
     )
     assert not tuned.functions

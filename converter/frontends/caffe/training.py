@@ -64,8 +64,10 @@ def data_settings(record: Record) -> dict[str, Any]:
     own = [block for key in record.fields for block in blocks(record.fields, key)]
     own += [inner for block in own for inner in blocks(block, "resize_param")]
     wanted: dict[str, Any] = dict.fromkeys(["channels", "crop_size", "height", "width"], int)
-    wanted |= dict.fromkeys(["crop_h", "crop_w", "new_height", "new_width"], int)
-    wanted |= {"force_gray": bool, "is_color": bool, "mean_value": list[float], "scale": float}
+    wanted |= dict.fromkeys(
+        ["crop_h", "crop_w", "crop_height", "crop_width", "new_height", "new_width"], int
+    )
+    wanted |= {"force_gray": bool, "is_color": bool, "resize_mode": str}
     return {
         key: binder.read(key, kind, block[key])
         for block in own
@@ -90,10 +92,13 @@ def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:
     def first(*keys: str) -> int | None:
         return next((settings[key] for key in keys if settings.get(key)), None)
 
+    stored = [("new_height", "height"), ("new_width", "width")]
+    if settings.get("resize_mode") in ("FIT_SMALL_SIZE", "2"):  # each picture keeps its aspect
+        stored = [("", ""), ("", "")]
     grey = settings.get("force_gray") or not settings.get("is_color", True)
     return [
         1,
         first("channels") or stored_channels or (1 if grey else 3),
-        first("crop_size", "crop_h", "new_height", "height") or "H",
-        first("crop_size", "crop_w", "new_width", "width") or "W",
+        first("crop_size", "crop_h", "crop_height", *stored[0]) or "H",
+        first("crop_size", "crop_w", "crop_width", *stored[1]) or "W",
     ]

@@ -1,5 +1,6 @@
 """Join layers by blob name, and find the inputs and outputs of the net."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 from ortops.converter.frontends.caffe import caffemodel, training
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.frontends.caffe.syntax import blocks, text, texts
+from ortops.converter.frontends.caffe.transform import picture_settings
 from ortops.converter.frontends.caffe.weights import InlineBlob
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.parameters import keywords
@@ -120,6 +122,9 @@ class Wiring:
             own = next(iter(blocks(fields, "input_param")), {})
             shapes = [shape.dim for shape in _strict(record, _Input, own).shape]
             self._add_inputs(record, common.top, shapes)
+            if "transform_param" in fields:  # Caffe ignores it here, but it tells what was meant
+                with contextlib.suppress(ValueError):
+                    self.net.preprocess = self.net.preprocess or picture_settings(record)
         elif feeds:
             self._add_feed(record, common.top)
         elif training.scores_training(record, common.bottom) or (
@@ -134,6 +139,7 @@ class Wiring:
         self.labels.update(self.latest[name] for name in tops[1:])
         try:
             self.pictures[self.latest[tops[0]]] = training.data_settings(record)
+            self.net.preprocess = self.net.preprocess or picture_settings(record)
         except ValueError as error:
             raise ConversionError(record.says(str(error))) from error
 
@@ -176,10 +182,6 @@ class Wiring:
         net.outputs = [blob for blob in spare if blob not in silenced] or spare
         for blob, settings in self.pictures.items():
             net.inputs[blob] = training.data_shape(settings, self._stored_channels(blob))
-            net.preprocess = {
-                "mean": settings.get("mean_value", 0),
-                "scale": settings.get("scale", 1),
-            }
         net.declared = {b.name: s for b, s in net.inputs.items() if s is not None}
         net.inputs |= _usable_shapes({b: s for b, s in net.inputs.items() if s is not None})
 

@@ -1,9 +1,10 @@
 """A net as either framework defines it, and the part of it that some outputs need."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar
 
 from ortops.converter.frontends.common.inputs import resolve_shapes
@@ -82,9 +83,9 @@ class Definition(ABC):
         folders.append(Path.cwd().resolve())
         for path in ((folder / name.replace("\\", "/")).resolve() for folder in folders):
             if any(path.is_relative_to(folder) for folder in folders) and path.is_file():
-                self.side_files[role] = File(path, role)
-                self.side_files[role].check_genuine()
-                return self.side_files[role]
+                (file := File(path, role)).check_genuine()
+                self.side_files[role] = file
+                return file
         raise ConversionError(
             f"the {role} {name} must be a regular file under the definition's folder or the "
             "working directory"
@@ -92,9 +93,15 @@ class Definition(ABC):
 
     def picture_settings(self) -> dict[str, Any]:
         """Return what it says of its pictures, with the size that it declares."""
+        settings = dict(self.preprocess)
         declared = next((shape for shape in self.declared.values() if len(shape) == 4), ())
-        known = declared and all(isinstance(size, int) and size > 1 for size in declared[2:])
-        return self.preprocess | ({"size": list(declared[2:])} if known else {})
+        if declared and all(isinstance(size, int) and size > 1 for size in declared[2:]):
+            settings["size"] = list(declared[2:])
+        if name := settings.get("mean_file"):
+            settings["mean_file"] = PureWindowsPath(name).name  # no path is stored
+            with contextlib.suppress(ConversionError):  # only preparing a picture needs it
+                settings["mean"] = self.side_file(name, "mean_file").path
+        return settings
 
     def input_shapes(self, options: Options) -> dict[Blob, Shape]:
         """Return the inputs that the outputs need, with the caller's shapes or else its own."""

@@ -138,6 +138,7 @@ def read(file: File, weights: File | None) -> DarknetDefinition:
     net.outputs = [record.outputs[0] for record in ends]
     resize = "letterbox" if header.letter_box else "stretch" if heads else "crop"
     net.preprocess = {"channels": "rgb", "scale": 1 / 255, "resize": resize, "align_corners": True}
+    net.preprocess["mean"] = 0
     return net
 
 

@@ -11,35 +11,51 @@ from ortops.core.metadata import Decoding
 from ortops.core.options import Options
 from ortops.errors import ConversionError, ConversionWarning
 
+_BACKGROUND = re.compile(r"(?i)_*(back_?ground|bg|none_of_the_above|\?\?\?)_*")
+
 
 def add_labels(conversion: Conversion, options: Options) -> None:
+    if options.labels is None:
+        return
     if isinstance(options.labels, tuple):
-        conversion.labels = _fitted(list(options.labels), "labels", conversion.decoding)
-    elif options.labels is not None:
+        origin, names = "labels", list(options.labels)
+    else:
         conversion.files.append(file := File(options.labels, "labels"))
-        conversion.labels = _fitted(_names_in(file), file.name, conversion.decoding)
-
-
-def _fitted(names: list[str], origin: str, decoding: Decoding) -> list[str]:
-    """Return one name for each class of the model. A list may leave the background out."""
-    classes, background = decoding.classes, decoding.background
-    if classes is None:
-        return names
-    if sum(map(bool, names)) in (classes, classes - (background is not None)):
-        names = [name for name in names if name]  # the blank lines were only spacing
-    if background is not None and len(names) == classes - 1 and names[:1] != ["background"]:
-        names.insert(background, "background")
+        origin, names = file.name, _names_in(file)
+    classes = conversion.decoding.classes
+    conversion.labels = names = _in_class_order(names, conversion.decoding)
+    if classes is None or len(names) == classes:
+        return
     counts = f"{origin}: it names {len(names)} classes, but the model has {classes}"
-    if len(names) < classes:
+    # Darknet's ImageNet list goes on far past the classes of its classifiers.
+    classifier = (conversion.framework, conversion.decoding.task) == ("darknet", "classification")
+    if not classifier or len(names) < 2 * classes:
         raise ConversionError(counts)
-    if len(names) > classes:  # Darknet's ImageNet list is longer than its models need
-        warnings.warn(ConversionWarning(f"{counts}; the first are used"), stacklevel=2)
-    return names[:classes]
+    warnings.warn(ConversionWarning(f"{counts}; the first are used"), stacklevel=2)
+    conversion.labels = names[:classes]
+
+
+def _in_class_order(names: list[str], decoding: Decoding) -> list[str]:
+    """A list may leave the background out, or have it at another place than the model does."""
+    classes, place = decoding.classes, decoding.background
+    if classes is None or (len(names) == classes and place is None):
+        return names
+    backgrounds = [name for name in names if _BACKGROUND.fullmatch(name)]
+    things = [name for name in names if name and name not in backgrounds[:1]]
+    if len(things) == classes - (place is not None):  # any blank lines were only spacing
+        at = place or 0
+        return (
+            things
+            if place is None
+            else [*things[:at], *(backgrounds or ["background"])[:1], *things[at:]]
+        )
+    filled = [name for name in names if name]
+    return filled if len(filled) == classes else names
 
 
 def _names_in(file: File) -> list[str]:
     file.check_genuine()
-    content = file.text()
+    content = file.text(strict=True)
     if not re.search(r"^[ \t]*item\s*\{", content, re.MULTILINE):
         return [line.strip() for line in content.rstrip().split("\n")]
     items = blocks(prototxt.parse(content, file.name), "item")

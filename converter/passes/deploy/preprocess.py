@@ -1,8 +1,6 @@
 """Let a model take a uint8 picture of any size, and give boxes in that picture."""
 
-import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,10 @@ import onnx_ir as ir
 
 from ortops.converter.conversion import Conversion
 from ortops.converter.frontends.blocks.resampling import bilinear
-from ortops.converter.frontends.caffe.caffemodel import read_blob
 from ortops.converter.graph import Array, Dim, Tensor, building, op
 from ortops.converter.graph.inference import named_sizes
 from ortops.converter.graph.shapes import (
+    arange,
     cast,
     concat,
     maximum,
@@ -24,47 +22,35 @@ from ortops.converter.graph.shapes import (
     split,
     transpose,
 )
-from ortops.core.files import File
+from ortops.converter.passes.deploy.settings import check_known, settle
 from ortops.core.metadata import Decoding
 from ortops.core.options import Options
-from ortops.core.preprocess import Preprocess
 from ortops.errors import ConversionError
 
 INPUT = "image"
 _LUMA = {"r": 0.299, "g": 0.587, "b": 0.114}
-_PLAIN = {"resize": "stretch", "channels": "bgr", "picture": "rgb", "align_corners": False}
+_FILTERS: dict[str, dict[str, Any]] = {  # as OpenCV's
+    "linear": {"mode": "linear"},
+    "cubic": {"mode": "cubic"},
+    "nearest": {
+        "mode": "nearest",
+        "nearest_mode": "floor",
+        "coordinate_transformation_mode": "asymmetric",
+    },
+}
 
 
 def add_preprocess(conversion: Conversion, options: Options) -> None:
     """Settle how pictures are prepared, and put that in front of the net if asked."""
-    given = options.preprocess.given
     if conversion.preprocess.get("in_graph"):
-        if given.keys() - {"in_graph"}:
+        if options.preprocess.given.keys() - {"in_graph"}:
             raise ConversionError(
                 "this file holds its preprocessing; convert it again to change that"
             )
         return
-    settings = conversion.preprocess = {
-        **_PLAIN,
-        "mean": 0,
-        "scale": 1,
-        **conversion.preprocess,
-        **given,
-    }
-    if isinstance(settings["mean"], Path | bytes):
-        conversion.files.append(file := File(settings["mean"], "mean"))
-        settings["mean"] = Preprocess(mean=_read_mean(file)).mean
+    settings = conversion.preprocess = settle(conversion, options.preprocess)
     if settings["in_graph"]:
         _prepend(conversion.model.graph, settings, conversion.decoding)
-
-
-def _read_mean(file: File) -> Array:
-    file.check_genuine()
-    data = file.read()
-    mean = (
-        np.load(io.BytesIO(data)) if data.startswith(b"\x93NUMPY") else read_blob(data, file.name)
-    )
-    return mean[0] if mean.ndim == 4 else mean
 
 
 def picture_input(graph: ir.Graph) -> ir.Value:
@@ -78,6 +64,7 @@ def picture_input(graph: ir.Graph) -> ir.Value:
 def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> None:
     data = picture_input(graph)
     assert data.shape is not None
+    check_known(settings)
     batch, channels, *own = named_sizes(data.shape)
     others = [value.name for value in (*graph.inputs, *graph.outputs) if value is not data]
     picture = Tensor(
@@ -93,12 +80,14 @@ def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> N
         x = cast(transpose(picture, 0, 3, 1, 2))
         wished = settings.get("size") or x.dims[2:]
         size = [o if isinstance(o, int) else w for o, w in zip(own, wished, strict=True)]
-        scaled = _scaled_size(x.dims[2:], size, settings["resize"])
-        x = bilinear(x, *scaled, align_corners=settings["align_corners"])
-        if settings["resize"] != "stretch":
-            x, margins = _centred(x, size, settings["resize"])
+        if settings["resize"] == "cover" and int in map(type, own):
+            raise ConversionError("resize='cover' needs a net whose height and width are symbolic")
+        scaled = _scaled_size(x.dims[2:], _before_crop(size, settings), settings["resize"])
+        x = _in_net_colours(_resized(x, scaled, settings), channels == 1, settings)
+        if settings["resize"] != "cover" and scaled != size:
+            x, margins = _centred(x, size, settings)
             _restore_boxes(graph, decoding, size, scaled, margins)
-        x = _normalized(x.shaped([x.dims[0], 3, *size]), channels == 1, settings)
+        x = _normalized(x, settings)
         data.replace_all_uses_with(x)
     graph.inputs[graph.inputs.index(data)] = picture
     graph.sort()
@@ -106,29 +95,80 @@ def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> N
         settings["mean"] = np.mean(settings["mean"], axis=(1, 2)).tolist()
 
 
+def _before_crop(size: Sequence[Dim], settings: Mapping[str, Any]) -> list[Dim]:
+    """Return the size of which the net sees the central fraction."""
+    if "central_fraction" not in settings:
+        return list(size)
+    return [
+        round(side / part) if isinstance(side, int) else side * 2**16 // round(part * 2**16)
+        for side, part in zip(size, np.resize(settings["central_fraction"], 2), strict=True)
+    ]
+
+
 def _scaled_size(picture: Sequence[Dim], size: Sequence[Dim], resize: str) -> list[Dim]:
-    """Keep the aspect: fit inside `size` for a letterbox, cover it for a crop."""
+    """Keep the aspect: fit inside `size` for a letterbox, or else cover it."""
     if resize == "stretch":
         return list(size)
     bound = minimum if resize == "letterbox" else maximum
     return [maximum(bound(size[a], picture[a] * size[1 - a] // picture[1 - a]), 1) for a in (0, 1)]
 
 
-def _centred(x: Tensor, size: Sequence[Dim], resize: str) -> tuple[Tensor, list[Dim]]:
-    """Bring x to `size`, and say where its corner then lies."""
-    spare = [wanted - own for wanted, own in zip(size, x.dims[2:], strict=True)]
-    if resize == "letterbox":
-        margins = [room // 2 for room in spare]
-        return pad(x, margins, [room - room // 2 for room in spare], 127.5), margins
-    starts = [-room // 2 for room in spare]
-    return narrow(narrow(x, 2, starts[0], size[0]), 3, starts[1], size[1]), [-s for s in starts]
+def _resized(x: Tensor, size: Sequence[Dim], settings: Mapping[str, Any]) -> Tensor:
+    if (kind := settings.get("interpolation", "linear")) not in _FILTERS:
+        raise ConversionError(
+            f"the definition resizes by {kind!r}, which ONNX lacks; "
+            f"choose one of {', '.join(_FILTERS)} with --interpolation"
+        )
+    if kind == "linear":
+        return bilinear(x, *size, align_corners=settings["align_corners"])
+    dims = [*x.dims[:2], *size]
+    resized = op.Resize(x, None, None, dims, **_FILTERS[kind]).shaped(dims)
+    return op.Clip(resized, 0.0, 255.0) if kind == "cubic" else resized
 
 
-def _normalized(x: Tensor, grey: bool, settings: Mapping[str, Any]) -> Tensor:
+def _in_net_colours(x: Tensor, grey: bool, settings: Mapping[str, Any]) -> Tensor:
     if grey:
-        x = reduce("Sum", x * np.reshape([_LUMA[c] for c in settings["picture"]], (3, 1, 1)), [1])
-    elif settings["picture"] != settings["channels"]:
-        x = op.Gather(x, [2, 1, 0], axis=1)
+        return reduce(
+            "Sum", x * np.reshape([_LUMA[c] for c in settings["picture"]], (3, 1, 1)), [1]
+        )
+    return x if settings["picture"] == settings["channels"] else op.Gather(x, [2, 1, 0], axis=1)
+
+
+def _centred(
+    x: Tensor, size: Sequence[Dim], settings: Mapping[str, Any]
+) -> tuple[Tensor, list[Dim]]:
+    """Bring x to `size`, and say where its corner then lies."""
+    frame, margins = x.dims[2:], list[Dim]([0, 0])
+    if settings["resize"] == "letterbox":
+        frame = tuple(_before_crop(size, settings))
+        margins = [(wanted - own) // 2 for wanted, own in zip(frame, x.dims[2:], strict=True)]
+        x = _filled(x, frame, margins, settings.get("fill", 127.5))
+    for axis in (0, 1):
+        if frame[axis] != size[axis]:
+            start = (frame[axis] - size[axis]) // 2
+            x, margins[axis] = narrow(x, 2 + axis, start, size[axis]), margins[axis] - start
+    return x.shaped([*x.dims[:2], *size]), margins
+
+
+def _filled(x: Tensor, frame: Sequence[Dim], margins: Sequence[Dim], fill: Any) -> Tensor:
+    if isinstance(fill, str):  # Pad cannot reflect further than the picture is wide
+        for axis in (0, 1):
+            places, last = arange(frame[axis]) - margins[axis], x.dims[2 + axis] - 1
+            if fill == "reflect":
+                places = op.Mod(places, maximum(last * 2, 1))
+                places = op.Min(places, last * 2 - places)
+            x = op.Gather(x, op.Max(op.Min(places, last), 0), axis=2 + axis)
+        return x
+    after = [f - own - m for f, own, m in zip(frame, x.dims[2:], margins, strict=True)]
+    if np.size(fill) == 1:
+        return pad(x, margins, after, float(np.ravel(fill)[0]))
+    if np.shape(fill) != (x.fixed(1),):
+        raise ConversionError(f"fill has {np.size(fill)} values, but the net {x.fixed(1)} channels")
+    colour = np.reshape(fill, (-1, 1, 1))
+    return pad(x - colour, margins, after) + colour
+
+
+def _normalized(x: Tensor, settings: Mapping[str, Any]) -> Tensor:
     mean, scale = np.array(settings["mean"]), np.array(settings["scale"])
     for name, values, ranks in (("mean", mean, (0, 1, 3)), ("scale", scale, (0, 1))):
         if values.ndim not in ranks or values.shape[:1] not in ((), (1,), (x.fixed(1),)):
