@@ -7,6 +7,7 @@ LAYERS = 50_000
 PARTS = 1024  # of one layer: anchors, priors in a cell, or groups of a route
 CONSTANT_VALUES = 2**24
 ALL_CONSTANT_VALUES = 2**26
+STAND_IN_VALUES = 500_000_000  # what fits in one ONNX file
 
 
 def check_parts(count: int, what: str) -> None:

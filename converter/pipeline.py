@@ -13,6 +13,7 @@ from ortops.converter.conversion import Conversion
 from ortops.converter.frontends import caffe, darknet
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.lowering import lower_layers
+from ortops.converter.frontends.common.stand_ins import StandIns
 from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.graph.rewriting import apply
 from ortops.converter.passes.deploy.labels import add_labels
@@ -36,6 +37,7 @@ def convert(
     input_shapes: sizes or symbols by input name, or one shape for the first input.
     outputs: cut the graph at these tensors, or else layers.
     blobs: weights by layer name, to add to the file's or replace them.
+    stand_in_weights: seeded weights for a definition that has none; the metadata says so.
     dialect: the fork that the model was trained in, where the files do not tell.
     target: "standard" inlines the ai.ortops nodes, for runtimes that do not.
     opset: the version of ONNX's operators.
@@ -65,16 +67,22 @@ def lower(definition: Definition, options: Options, *, report: bool = False) -> 
     With `report`, problems and warnings are only listed, and weights need not be there.
     """
     targets.check_opset(options.opset)
+    if options.stand_in_weights and definition.weights_file:
+        raise ConversionError("stand_in_weights is for a definition alone; leave out the weights")
     weighted = definition.weights_file or not report
     with ThreadPoolExecutor(1) as hasher:
         hasher.map(File.digest, [] if report else definition.files)
         weights = definition.weights(options) if weighted else Weights()
+        if options.stand_in_weights and not report:
+            weights = StandIns(weights)
         conversion = lower_layers(definition, options, weights, keep_going=report)
     if not report:
         for text in conversion.warnings[:_MOST_WARNINGS]:  # one often explains a refusal
             warnings.warn(ConversionWarning(printable(text)), stacklevel=3)
         if conversion.problems:
             raise ConversionError(*conversion.problems)
+    if isinstance(weights, StandIns):
+        weights.normalize(conversion.model)
     return conversion
 
 

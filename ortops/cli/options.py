@@ -136,7 +136,12 @@ dialect = click.option(
     callback=_listed,
     help="The fork that the model was trained in, where its files do not tell.",
 )
-legacy = _together(input_shape, outputs, blob, dialect, plugin)
+stand_in_weights = click.option(
+    "--stand-in-weights",
+    is_flag=True,
+    help="Seeded weights for a definition that has none. The results mean nothing.",
+)
+legacy = _together(input_shape, outputs, blob, stand_in_weights, dialect, plugin)
 preprocessing = _together(
     click.option(
         "--mean",

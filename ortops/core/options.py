@@ -59,6 +59,7 @@ class Keywords(TypedDict, total=False):
     input_shapes: InputShapes | None
     outputs: str | Sequence[str] | None
     blobs: Blobs | None
+    stand_in_weights: bool
     dialect: str | Sequence[str] | None
     target: Target
     opset: int
@@ -77,6 +78,7 @@ class Options:
     input_shapes: InputShapes | None = None
     outputs: tuple[str, ...] | None = None
     blobs: Mapping[str, list[npt.NDArray[np.float32]]] = dataclasses.field(default_factory=dict)
+    stand_in_weights: bool = False
     dialect: tuple[str, ...] = ()
     target: Target = "onnxruntime"
     opset: int = DEFAULT_OPSET
@@ -113,6 +115,7 @@ class Options:
     def recorded(self) -> dict[str, Any]:
         """What a file's metadata says of them: no path, and no array."""
         plain = {name: getattr(self, name) for name in ("target", "tune", "precision", "opset")}
+        plain |= {"stand_in_weights": True} if self.stand_in_weights else {}
         outputs = self.outputs and list(self.outputs)
         nms = self.nms.given if self.nms else False
         return plain | {"nms": nms, "outputs": outputs, "blobs": sorted(self.blobs)}
@@ -170,6 +173,12 @@ def _blobs(name: str, value: object) -> dict[str, list[npt.NDArray[np.float32]]]
         }
     except (TypeError, ValueError) as error:
         raise _refusal(name, "arrays of numbers by layer name", value) from error
+
+
+def _switch(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise _refusal(name, "True or False", value)
+    return bool(value)
 
 
 def _settings(kind: Any, off: object) -> Any:
@@ -242,6 +251,7 @@ _READERS: dict[str, Any] = {
     "input_shapes": _shapes,
     "outputs": _names,
     "blobs": _blobs,
+    "stand_in_weights": _switch,
     "dialect": _dialects,
     "target": _choice(Target),
     "opset": _whole,

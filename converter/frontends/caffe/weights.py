@@ -10,7 +10,7 @@ from ortops.converter.frontends.caffe.caffemodel import StoredBlob
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.frontends.caffe.syntax import blocks, text
 from ortops.converter.frontends.common.records import Record
-from ortops.converter.frontends.common.weights import Default, Supplied, Weights, fit
+from ortops.converter.frontends.common.weights import NO_WEIGHTS, Default, Supplied, Weights, fit
 from ortops.converter.graph import Array
 from ortops.errors import ConversionError, suggestion
 
@@ -83,6 +83,11 @@ class CaffeWeights(Weights):
             self.loaded[name] = values
         return values
 
+    def take_or_make(
+        self, record: Record, index: int, shape: tuple[int, ...], make: Default
+    ) -> Array:
+        return self.take(record, index, shape, make)
+
     def _find(
         self, record: Record, index: int, name: str, shape: tuple[int, ...], default: Default | None
     ) -> Array:
@@ -99,7 +104,7 @@ class CaffeWeights(Weights):
         if default:
             return default(shape)
         if self.file is None:
-            raise ConversionError("it has weights, but no weights file was given")
+            raise ConversionError(NO_WEIGHTS)
         raise ConversionError(
             f"{self.file} has no weights for it, and Caffe would make some up; rename the layer "
             "to match, or supply them with blobs= or --blob."

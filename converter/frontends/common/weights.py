@@ -13,9 +13,14 @@ from ortops.errors import ConversionError
 Supplied: TypeAlias = Mapping[str, Sequence[Array]]
 Default: TypeAlias = Callable[[tuple[int, ...]], Array]
 
+NO_WEIGHTS = (
+    "it has weights, but no weights file was given; to try the net without, "
+    "say stand_in_weights=True (--stand-in-weights)"
+)
+
 
 def blank(shape: Sequence[int]) -> Array:
-    """Return ones that take no memory, as a stand-in for weights."""
+    """Return ones that take no memory, for weights whose values do not matter."""
     if (count := math.prod(shape)) >= 2**48:
         raise ConversionError(f"it declares {count:,} weights, more than any file holds")
     return np.broadcast_to(np.float32(1), shape)
@@ -56,6 +61,13 @@ class Weights:
     ) -> Array:
         """Return the layer's blob number `index`."""
         return blank(shape)
+
+    def take_or_make(
+        self, record: Record, index: int, shape: tuple[int, ...], make: Default
+    ) -> Array:
+        """Return a blob of a net without a weights file."""
+        given = self.from_user(record, index, shape)
+        return make(shape) if given is None else given
 
     def from_user(self, record: Record, index: int, shape: tuple[int, ...]) -> Array | None:
         arrays = self.supplied.get(record.name, [])
