@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
+import contextlib
 import math
 import os
 import sys
+import threading
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 from time import perf_counter
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+from ortops.kernels.opencl.loading import OpenCLUnavailableError, load_opencl
 
 if TYPE_CHECKING:
     from pyopencl import CommandQueue
@@ -18,18 +21,25 @@ Backend = Literal["auto", "numpy", "opencl"]
 
 # Below this many bytes, NumPy is done in about the time that OpenCL takes to start a kernel.
 SMALL = 384 * 1024
-# Loading OpenCL is slow, so `auto` waits until larger jobs have taken NumPy this many seconds.
-PATIENCE = 0.05
+# Loading OpenCL slows other threads by about this many seconds, so NumPy first gets as many.
+PATIENCE = 0.2
 
 _NAMES = get_args(Backend)
+_RECURRING = 0.001  # seconds of NumPy on one job that are worth a look at OpenCL
 # The calls on which `auto` tries the backend that is behind: in pairs, as the first runs cold.
-_TRIALS = frozenset(first + i for first in (1, 8, 32, 128, 512, 2048) for i in (0, 1))
-_forked = False
+_TRIALS = frozenset(first + i for first in (16, 64, 256, 1024) for i in (0, 1))
 _seconds_in_numpy = 0.0
+_warming_up = threading.Lock()
 
 
-class OpenCLUnavailableError(RuntimeError):
-    """OpenCL was asked for and cannot work here. The message says what to do."""
+class HostJob(NamedTuple):
+    """Work from host memory to host memory, and the ways to do it."""
+
+    key: Hashable  # equal for jobs that take equally long
+    nbytes: int
+    with_numpy: Callable[[], None]
+    with_opencl: Callable[[CommandQueue], None]
+    warm_up: Callable[[CommandQueue], None]  # compiles the kernel, and touches no caller's array
 
 
 class DeviceInfo(NamedTuple):
@@ -47,7 +57,7 @@ def devices() -> list[DeviceInfo]:
         load_opencl()
         from ortops.kernels.opencl import discovery
 
-        return discovery.survey()
+        return [DeviceInfo(*fields) for fields in discovery.try_all()]
     except OpenCLUnavailableError:
         return []
 
@@ -74,58 +84,53 @@ def check_name(name: str, *, resident: bool = False) -> None:
         load_opencl()
 
 
-def load_opencl() -> None:
-    """Import PyOpenCL, unless it is unsafe or impossible to use it."""
-    if _forked:
-        raise OpenCLUnavailableError(
-            "OpenCL would hang in this process, which was forked from one that had loaded it. "
-            "Use backend='auto', or multiprocessing's 'spawn' start method."
-        )
-    try:
-        import pyopencl  # noqa: F401
-    except Exception as error:  # a broken install fails in more ways than ImportError
-        raise OpenCLUnavailableError(
-            f"PyOpenCL cannot be imported ({error}). Install it with `pip install pyopencl`."
-        ) from error
-
-
-def on_host(
-    backend: Backend,
-    job: Hashable,
-    nbytes: int,
-    with_numpy: Callable[[], None],
-    with_opencl: Callable[[CommandQueue], None],
-) -> None:
-    """Do a host-to-host job. `auto` times both ways as the job recurs, and keeps to the faster."""
-    global _seconds_in_numpy
+def on_host(backend: Backend, job: HostJob) -> None:
+    """Do a job. `auto` times both ways as the job recurs, and keeps to the faster."""
     if backend == "opencl":
-        with_opencl(default_queue())
-    elif backend == "numpy" or nbytes < SMALL:
-        with_numpy()
-    elif _seconds_in_numpy < PATIENCE and "pyopencl" not in sys.modules:
-        _seconds_in_numpy += _timed(with_numpy)
+        job.with_opencl(default_queue())
+    elif backend == "numpy" or job.nbytes < SMALL:
+        job.with_numpy()
     else:
-        # A CPU device works on host memory in place; a GPU would need two transfers.
-        _race(job).run(with_numpy, lambda: with_opencl(_queue(prefer="CPU")))
+        _race(job.key).run(job)
 
 
 class _Race:
     """The best time of each backend on one job. Threads may lose an update, which is harmless."""
 
     numpy = opencl = math.inf
-    calls = 0
-    opencl_failed = False
+    seconds_in_numpy = 0.0
+    calls = 0  # since OpenCL became ready
+    warm_up: threading.Thread | None = None
+    ready = False
 
-    def run(self, with_numpy: Callable[[], None], with_opencl: Callable[[], None]) -> None:
-        opencl_ahead, trial = self.opencl < self.numpy, self.calls in _TRIALS
-        self.calls += 1
-        if opencl_ahead != trial and not self.opencl_failed:
+    def run(self, job: HostJob) -> None:
+        global _seconds_in_numpy
+        opencl_ahead, trial = self.opencl < self.numpy or self.calls < 2, self.calls in _TRIALS
+        self.calls += self.ready
+        if self.ready and opencl_ahead != trial:
             try:
-                self.opencl = min(self.opencl, _timed(with_opencl))
+                self.opencl = min(self.opencl, _timed(lambda: job.with_opencl(_host_queue())))
                 return
             except Exception:  # whatever is wrong with OpenCL, NumPy gives the same result
-                self.opencl_failed = True
-        self.numpy = min(self.numpy, _timed(with_numpy))
+                self.ready = False
+        recurs = self.seconds_in_numpy >= _RECURRING
+        if recurs and self.warm_up is None and _seconds_in_numpy >= PATIENCE:
+            # No call waits for the driver. The exit does, as a compiler cannot be cut off safely.
+            self.warm_up = threading.Thread(
+                target=self._get_ready, args=[job.warm_up], daemon=False
+            )
+            with contextlib.suppress(RuntimeError):  # no thread can start, as at exit
+                self.warm_up.start()
+        seconds = _timed(job.with_numpy)
+        self.numpy = min(self.numpy, seconds)
+        self.seconds_in_numpy += seconds
+        _seconds_in_numpy += seconds
+
+    def _get_ready(self, warm_up: Callable[[CommandQueue], None]) -> None:
+        with _warming_up, contextlib.suppress(Exception):
+            if threading.main_thread().is_alive():
+                warm_up(_host_queue())
+                self.ready = True
 
 
 def _timed(call: Callable[[], None]) -> float:
@@ -135,8 +140,13 @@ def _timed(call: Callable[[], None]) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _race(job: Hashable) -> _Race:
+def _race(key: Hashable) -> _Race:
     return _Race()
+
+
+def _host_queue() -> CommandQueue:
+    # A CPU device works on host memory in place; a GPU would need two transfers.
+    return _queue(prefer="CPU")
 
 
 def _queue(prefer: str) -> CommandQueue:
@@ -146,14 +156,9 @@ def _queue(prefer: str) -> CommandQueue:
     return discovery.choose(os.environ.get("ORTOPS_DEVICE", ""), prefer)
 
 
-def _note_fork() -> None:
-    # A driver's threads do not survive a fork, and the child would wait for them for ever.
-    global _forked
-    _forked = "pyopencl" in sys.modules
-    if _forked:  # NVIDIA's driver even crashes if the child frees a context, so leak our caches
-        ours = [module for name, module in sys.modules.items() if "ortops.kernels.opencl" in name]
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object([dict(vars(module)) for module in ours]))
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_note_fork)
+if sys.platform != "win32":  # a child must not inherit half an import
+    os.register_at_fork(
+        before=_warming_up.acquire,
+        after_in_parent=_warming_up.release,
+        after_in_child=_warming_up.release,
+    )

@@ -6,14 +6,14 @@ import math
 import operator
 import sys
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ortops.kernels import numpy_gather
-from ortops.kernels.backends import Backend, check_name, on_host
+from ortops.kernels import numpy_gather, results
+from ortops.kernels.backends import Backend, HostJob, check_name, on_host
 from ortops.kernels.layout import Layout, byte_layout
 
 if TYPE_CHECKING:
@@ -108,14 +108,20 @@ def _move_on_host(move: _Move, x: NDArray[Any], backend: Backend) -> NDArray[Any
     elif x.nbytes < _TINY or x.dtype.hasobject or not x.flags.c_contiguous:
         return x.reshape(move.view).transpose(move.order).copy().reshape(move.result)
     layout = _layout(move, x.itemsize)
-    result = np.empty(move.result, x.dtype)
+    result, nbytes = results.empty(move.result, x.dtype), x.nbytes
 
     def with_opencl(queue: CommandQueue) -> None:
         from ortops.kernels.opencl import gather
 
         gather.host_to_host(queue, layout, x, result)
 
-    on_host(backend, layout, x.nbytes, lambda: numpy_gather.gather(layout, x, result), with_opencl)
+    def warm_up(queue: CommandQueue) -> None:
+        from ortops.kernels.opencl import gather
+
+        gather.warm_up(queue, layout, nbytes)
+
+    with_numpy = partial(numpy_gather.gather, layout, x, result)
+    on_host(backend, HostJob(layout, nbytes, with_numpy, with_opencl, warm_up))
     return result
 
 

@@ -3,38 +3,22 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ortops.kernels.backends import Backend, check_name, on_host
+from ortops.kernels import results
+from ortops.kernels.backends import Backend, HostJob, check_name, on_host
+from ortops.kernels.prior_grid import Floats, Numbers, PriorGrid, fill_with_numpy
 
 if TYPE_CHECKING:
     from pyopencl import CommandQueue
     from pyopencl.array import Array
 
-Floats = NDArray[np.float32]
-Numbers = tuple[float, ...]
-
 MAX_VALUES = 2**31 - 1  # Caffe's limit on a blob
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-class Priors(NamedTuple):
-    """A checked request. Every pair is (x, y), and all arithmetic on it is in float32."""
-
-    cells: tuple[int, int]
-    image: tuple[int, int]
-    step: Numbers
-    boxes: tuple[Numbers, ...]  # of one cell: centre x and y in cells, width and height in pixels
-    variance: Numbers
-    clip: bool
-
-    @property
-    def total(self) -> int:
-        return math.prod(self.cells) * len(self.boxes)
 
 
 class _Keywords(TypedDict, total=False):
@@ -107,7 +91,7 @@ def prior_box(
         (_numbers("offset_w", offset_w), _numbers("offset_h", offset_h)),
         _numbers("offset", offset),
     )
-    priors = Priors(cells, image, _steps(step, cells, image), boxes, _four(variance), bool(clip))
+    priors = PriorGrid(cells, image, _steps(step, cells, image), boxes, _four(variance), bool(clip))
     if 8 * priors.total > MAX_VALUES:
         raise ValueError(
             f"feature_size {cells[::-1]} with {len(boxes)} boxes a cell gives "
@@ -117,15 +101,24 @@ def prior_box(
         from ortops.kernels.opencl.prior_box import on_device
 
         return on_device(queue, priors, allocator)
-    result = np.empty((1, 2, 4 * priors.total), np.float32)
+    job, result = _host_job(priors)
+    on_host(backend, job)
+    return result
+
+
+def _host_job(priors: PriorGrid) -> tuple[HostJob, Floats]:
+    result = results.empty((1, 2, 4 * priors.total), np.float32)
 
     def with_opencl(queue: CommandQueue) -> None:
         from ortops.kernels.opencl.prior_box import to_host
 
         to_host(queue, priors, result)
 
-    on_host(backend, priors, result.nbytes, lambda: _with_numpy(priors, result), with_opencl)
-    return result
+    def warm_up(queue: CommandQueue) -> None:
+        _host_job(priors)[0].with_opencl(queue)
+
+    with_numpy = partial(fill_with_numpy, priors, result)
+    return HostJob(priors, result.nbytes, with_numpy, with_opencl, warm_up), result
 
 
 def prior_sizes(
@@ -152,23 +145,6 @@ def prior_sizes(
         sizes += [(small * root, small / root) for root in roots]
     widths, heights = np.array(sizes, np.float32).T.copy()
     return widths, heights
-
-
-def _with_numpy(priors: Priors, result: Floats) -> None:
-    """A corner's x depends on the column alone and its y on the row, so the two are added."""
-    boxes = np.array(priors.boxes, np.float32)
-    by_column, by_row = (np.zeros((n, len(boxes), 4), np.float32) for n in priors.cells)
-    for axis, corners in enumerate((by_column, by_row)):
-        cell = np.arange(len(corners)).astype(np.float32)[:, None]
-        centre, half = (cell + boxes[:, axis]) * priors.step[axis], boxes[:, axis + 2] / 2
-        corners[..., axis] = (centre - half) / priors.image[axis]
-        corners[..., axis + 2] = (centre + half) / priors.image[axis]
-        if priors.clip:
-            corners.clip(0, 1, out=corners)
-    grid = result.reshape(2, len(by_row), *by_column.shape)
-    np.add(by_column, by_row[:, None], out=grid[0])
-    # Four floats at once, as one 16-byte element.
-    result[0, 1].view("c16")[:] = np.array(priors.variance, np.float32).view("c16")
 
 
 @lru_cache(maxsize=256)

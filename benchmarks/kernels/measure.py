@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ortops import kernels
 
 Shape = tuple[int, ...]
+_NOISE = np.random.default_rng(0).integers(0, 256, 1_000_003, np.uint8)  # repeats at a prime
 ORDERS = list(itertools.permutations(range(4)))
 
 
@@ -35,9 +36,7 @@ class Case(NamedTuple):
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def input(self) -> NDArray[Any]:
-        return np.frombuffer(np.random.default_rng().bytes(self.nbytes), self.dtype).reshape(
-            self.shape
-        )
+        return np.resize(_NOISE, self.nbytes).view(self.dtype).reshape(self.shape)
 
     def run(self, x: Any, backend: kernels.Backend = "auto") -> Any:
         if isinstance(self.move, int):
@@ -55,7 +54,7 @@ class Case(NamedTuple):
 
 
 def check(name: object, result: NDArray[Any], expected: NDArray[Any]) -> None:
-    if result.tobytes() != expected.tobytes():
+    if not np.array_equal(result.ravel().view(np.uint8), expected.ravel().view(np.uint8)):
         raise SystemExit(f"WRONG RESULT: {name}")
 
 

@@ -67,7 +67,7 @@ def measure_move(device: Device, case: Case) -> tuple[float, float, float]:
     """The times of our kernel, of the faster of two plain copies, and of one item per element."""
     host = case.input()
     view = case.view(host).squeeze()
-    expected = view.copy()
+    expected = case.run(host, "numpy")  # the baseline, which follows the view, confirms it
     x = to_device(device.queue, host, allocator=device.pool)
     y = empty_like(x)
     check(case, case.run(x).get(), expected)

@@ -5,7 +5,7 @@
 #define JOIN_NOW(a, b) a##b
 #define JOIN(a, b) JOIN_NOW(a, b)
 
-// Division of a number below 2^31 by a divisor that the host prepared (`tiling.pack_divisor`).
+// Division of a number below 2^31 by a divisor that the host prepared (`packing.pack_divisor`).
 typedef struct {
     uint value, multiplier, shift;
 } Divisor;

@@ -5,8 +5,8 @@ from functools import cache
 
 import pyopencl as cl
 
-from ortops.kernels.backends import DeviceInfo, OpenCLUnavailableError
 from ortops.kernels.opencl import trial
+from ortops.kernels.opencl.loading import OpenCLUnavailableError
 
 _NONE_WORKS = (
     "No OpenCL device works here. Install your GPU's OpenCL driver, or PoCL for the CPU (Debian "
@@ -15,11 +15,11 @@ _NONE_WORKS = (
 _lock = threading.Lock()  # so that all threads share one trial and one context
 
 
-def survey() -> list[DeviceInfo]:
-    """Try every device."""
+def try_all() -> list[tuple[str, str, str, str | None]]:
+    """The name, platform, kind and problem of every device."""
     with _lock:
         return [
-            DeviceInfo(*_describe(device), trial.verdict(index).problem)
+            (*_describe(device), trial.verdict(index).problem)
             for index, device in enumerate(_listed())
         ]
 

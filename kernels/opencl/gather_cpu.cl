@@ -10,17 +10,28 @@ typedef struct {
     long grid_rank, tile_rank;
     GridAxis grid[GRID_RANK];
     Loop loops[TILE_RANK];  // innermost first; only the first two step by more than 1
-} Plan;
+} Parameters;
 
 // PoCL splits vload8 into scalar loads, but keeps a packed vector whole.
 typedef JOIN(WORD, 8) Vector;
 typedef struct __attribute__((packed)) { Vector words; } Unaligned;
 
+// OpenCL's own prefetch does nothing on PoCL, but not every compiler has Clang's builtin.
+#if PORTABLE
+#define PREFETCH(address) prefetch(address, 1)
+#else
+#define PREFETCH(address) __builtin_prefetch(address)
+#endif
+
 #define VECTORS (ACROSS * ALONG / 8)
 
 // Word i of the turned block.
 #define READ_AT(i) ((i) % ALONG * ACROSS + (i) / ALONG)
+#if PORTABLE
+#define TURNED(i) ((WORD *)block)[READ_AT(i)]
+#else
 #define TURNED(i) block[READ_AT(i) / 8][READ_AT(i) % 8]
+#endif
 
 INLINE void copy_block(global const WORD *source, global WORD *target,
                        long source_pitch, long target_pitch)
@@ -50,24 +61,24 @@ INLINE void copy_block(global const WORD *source, global WORD *target,
     UNROLLED(v, VECTORS) ((global Unaligned *)(target + v * target_pitch))->words = turned[v];
 #if VECTORS == 8
     // What the outer loop will read, two turns from now.
-    UNROLLED(v, VECTORS) __builtin_prefetch(source + v * source_pitch + 16);
+    UNROLLED(v, VECTORS) PREFETCH(source + v * source_pitch + 16);
 #endif
 #endif
 }
 
-kernel void gather_cpu(global const uchar *buffer, long offset, global WORD *target, Plan plan)
+kernel void gather_cpu(global const uchar *buffer, long offset, global WORD *target, Parameters given)
 {
     long2 corner = 0;
     uint tile = get_global_id(0);
-    for (int i = 0; i < plan.grid_rank; i++)
-        tile = place(tile, plan.grid[i], &corner);
+    for (int i = 0; i < given.grid_rank; i++)
+        tile = place(tile, given.grid[i], &corner);
     global const WORD *source = (global const WORD *)(buffer + offset) + corner.x;
     target += corner.y;
 
-    const Loop inner = plan.loops[0], outer = plan.loops[1];
-    const long source_pitch = plan.source_pitch, target_pitch = plan.target_pitch;
+    const Loop inner = given.loops[0], outer = given.loops[1];
+    const long source_pitch = given.source_pitch, target_pitch = given.target_pitch;
     long position[TILE_RANK] = {0};
-    for (int loop = 0; loop < plan.tile_rank;) {
+    for (int loop = 0; loop < given.tile_rank;) {
         // Like the last tile, the last block moves back to stay whole.
         for (long i = 0; i < outer.length; i += outer.step) {
             long a = min(i, outer.length - outer.step);
@@ -79,11 +90,11 @@ kernel void gather_cpu(global const uchar *buffer, long offset, global WORD *tar
             }
         }
         // Count through the other loops like an odometer.
-        for (loop = 2; loop < plan.tile_rank; loop++) {
-            long move = position[loop] + 1 < plan.loops[loop].length ? 1 : -position[loop];
+        for (loop = 2; loop < given.tile_rank; loop++) {
+            long move = position[loop] + 1 < given.loops[loop].length ? 1 : -position[loop];
             position[loop] += move;
-            source += move * plan.loops[loop].source_stride;
-            target += move * plan.loops[loop].target_stride;
+            source += move * given.loops[loop].source_stride;
+            target += move * given.loops[loop].target_stride;
             if (move > 0)
                 break;
         }

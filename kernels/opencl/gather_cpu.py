@@ -2,7 +2,8 @@
 
 import struct
 
-from ortops.kernels.opencl.tiling import Plan, TiledAxis, grow_tile, pack_grid, volume
+from ortops.kernels.opencl.packing import Plan, pack_grid
+from ortops.kernels.tiling import TiledAxis, grow_tile, tile_count, volume
 
 _TILE_BYTES = 256 * 1024
 _TARGET_RUN = 384
@@ -46,7 +47,7 @@ def plan(axes: list[TiledAxis], word: int) -> Plan:
     }
     packed = struct.pack("4q", *pitches, len(grid), len(loops))
     packed += _array(grid, grid_rank) + _array(loops, tile_rank)
-    return Plan("gather_cpu", macros, 1, packed)
+    return Plan("gather_cpu", macros, tile_count(axes), 1, packed)
 
 
 def _array(items: list[bytes], size: int) -> bytes:

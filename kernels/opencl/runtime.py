@@ -4,6 +4,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -21,14 +22,17 @@ class Kernel:
     """The kernel in `<name>.cl`, built with the given macros. Safe to launch from any thread."""
 
     def __init__(self, context: cl.Context, device: cl.Device, name: str, **macros: object) -> None:
-        options = [f"-D{macro}={value}" for macro, value in macros.items()]
+        options = ["-w", *(f"-D{macro}={value}" for macro, value in macros.items())]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")  # to match NumPy exactly
         folder = files("ortops.kernels.opencl")
         source = "".join((folder / f"{part}.cl").read_text() for part in ("common", name))
-        # NVIDIA's compiler has a remark on every kernel, which PyOpenCL turns into a warning.
-        with _build_lock, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            self._kernel = cl.Kernel(cl.Program(context, source).build(options, [device]), name)
+        with _build_lock, _without_remarks(device):
+            try:
+                program = cl.Program(context, source).build([*options, "-DPORTABLE=0"], [device])
+            except cl.Error:  # a compiler without Clang's extensions
+                program = cl.Program(context, source).build([*options, "-DPORTABLE=1"], [device])
+        self._kernel = cl.Kernel(program, name)
         self._lock = threading.Lock()
         self._typed = False
 
@@ -40,6 +44,13 @@ class Kernel:
                 self._kernel.set_scalar_arg_dtypes(types)
                 self._typed = True
             return self._kernel(*arguments, wait_for=wait_for)
+
+
+def _without_remarks(device: cl.Device) -> AbstractContextManager[object]:
+    """Some compilers remark on every kernel even under `-w`, which PyOpenCL makes a warning."""
+    if device.platform.name == "Portable Computing Language":  # the filter is not thread-safe
+        return nullcontext()
+    return warnings.catch_warnings(action="ignore", category=cl.CompilerWarning)
 
 
 cached_kernel = lru_cache(maxsize=256)(Kernel)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 
 import numpy as np
 import pytest
@@ -12,14 +13,20 @@ from ortops import kernels
 from ortops.kernels import backends
 
 PRELUDE = """
-import os, sys
+import os, sys, threading
 import numpy as np
 from ortops import kernels
 
+def settle():
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()
+
 def auto_works():
-    kernels.backends.PATIENCE = 0
+    kernels.backends.PATIENCE = kernels.backends._RECURRING = 0
     x = np.arange(1_000_000).reshape(1000, 1000)
-    assert all((kernels.permute(x, (1, 0)) == x.T).all() for _ in range(4))
+    for _ in range(4):
+        assert (kernels.permute(x, (1, 0)) == x.T).all()
+        settle()
 
 def refusal():
     try:
@@ -63,7 +70,7 @@ def test_unknown_backend_is_named():
 
 def test_pyopencl_is_imported_only_for_much_large_work():
     run("""
-        kernels.backends.perf_counter = iter(np.arange(0, 1, 0.004)).__next__  # 4 ms a job
+        kernels.backends.perf_counter = iter(np.arange(0, 1, 0.016)).__next__  # 16 ms a job
         for _ in range(100):
             kernels.reorg(np.zeros((1, 64, 38, 38), np.float32), 2)
             kernels.prior_box((38, 38), (300, 300), 30, 60, [2, 3])
@@ -71,26 +78,52 @@ def test_pyopencl_is_imported_only_for_much_large_work():
         for loaded in False, True:
             for _ in range(10):
                 kernels.permute(np.zeros((300, 300)), (1, 0))
+            settle()
             assert ("pyopencl" in sys.modules) == loaded
     """)
 
 
 @pytest.mark.parametrize("faster", ["numpy", "opencl"])
-def test_auto_keeps_to_the_faster_backend(monkeypatch, faster):
-    clock, ran = [0], []
+def test_auto_never_waits_for_opencl_and_keeps_to_the_faster_backend(monkeypatch, faster):
+    clock, ran, compiled = [0], [], threading.Event()
 
     def runner(name):
-        first_call_compiles = 1000 * (name == "opencl" and name not in ran)
-        clock[0] += (1 if name == faster else 3) + first_call_compiles
+        clock[0] += 1 if name == faster else 3
         ran.append(name)
 
     monkeypatch.setattr(backends, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(backends, "PATIENCE", 0)
+    monkeypatch.setattr(backends, "_seconds_in_numpy", 0)
     monkeypatch.setattr(backends, "_queue", lambda prefer: None)
+    job = backends.HostJob(
+        faster,
+        10**7,
+        lambda: runner("numpy"),
+        lambda _: runner("opencl"),
+        lambda _: compiled.wait(9),
+    )
+    for _ in range(20):
+        backends.on_host("auto", job)
+    compiled.set()
+    backends._race(faster).warm_up.join()
     for _ in range(200):
-        backends.on_host("auto", faster, 10**7, lambda: runner("numpy"), lambda _: runner("opencl"))
-    assert ran[3:8] == [faster] * 5
-    assert ran.count(faster) >= 192
+        backends.on_host("auto", job)
+    assert ran[:22] == ["numpy"] * 20 + ["opencl"] * 2
+    assert ran[20:].count(faster) >= 194
+
+
+def test_auto_comes_to_use_a_real_device(queue):
+    run("""
+        used, real = [], kernels.backends._host_queue
+        kernels.backends._host_queue = lambda: used.append(threading.current_thread()) or real()
+        auto_works()
+        request = (200, 200), (800, 800), 30
+        expected = kernels.prior_box(*request, backend="numpy")
+        for _ in range(2):
+            assert (kernels.prior_box(*request) == expected).all()
+            settle()
+        on_main = [thread is threading.main_thread() for thread in used]
+        assert on_main[:3] == [False, True, True] and on_main[-2:] == [False, True]
+    """)
 
 
 def test_without_pyopencl():

@@ -94,6 +94,24 @@ def test_numpys_shortcuts_keep_every_dtype(order, dtype, last):
     assert permute(x, order, backend="numpy").tobytes() == x.transpose(order).tobytes()
 
 
+@pytest.mark.parametrize("shape", [(3, 20, 128, 128), (5, 67, 131, 31), (1, 700, 701, 3)])
+def test_numpy_joins_its_tiles_and_threads(shape):
+    x = noise(shape, "u4")
+    for order in itertools.permutations(range(1, 4)):
+        assert np.array_equal(permute(x, (0, *order), backend="numpy"), x.transpose(0, *order))
+
+
+def test_memory_serves_again_only_when_nothing_refers_to_it():
+    x = noise((600, 700), "u4")
+    for hold in lambda y: y[5:].T, lambda y: memoryview(y[5:].T), lambda y: y[5:].view("u4").T:
+        held = hold(permute(x, (1, 0)))
+        others = [permute(~x, (1, 0)) for _ in range(3)]
+        assert np.array_equal(held, x[:, 5:])
+    address = others.pop().ctypes.data
+    others.append(np.empty_like(x))  # would take the block, had it been freed
+    assert permute(x, (1, 0)).ctypes.data == address
+
+
 def test_axes_left_out_follow_in_sequence(backend):
     x = noise((2, 3, 4, 5), "i2")
     np.testing.assert_array_equal(permute(x, [2], backend=backend), x.transpose(2, 0, 1, 3))

@@ -10,7 +10,8 @@ from pyopencl.array import Array, to_device
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ortops.kernels import permute, prior_box, reorg
-from ortops.kernels.opencl import gather
+from ortops.kernels.opencl import gather, gather_gpu, runtime
+from ortops.kernels.tiling import TiledAxis
 
 
 @pytest.fixture(params=["native design", "GPU design"])
@@ -32,6 +33,8 @@ def noise(shape, dtype="u4"):
     [
         ((3, 328, 200), (0, 2, 1), "u4", ...),  # vectors on both sides; tiles overlap
         ((3, 331, 203), (2, 1, 0), "u2", ...),  # nothing aligned
+        ((5, 7, 9001), (1, 0, 2), "u2", np.s_[:, 1:, 3:]),  # ragged rows that stay whole
+        ((3, 3, 33, 351), (2, 0, 3, 1), "u2", ...),  # a ragged run across two axes
         ((2, 3, 40_000), (0, 2, 1), "u1", ...),  # rows interleave
         ((300, 2, 100, 2), (1, 3, 0, 2), "u4", ...),  # rows part, as in Reorg
         ((150, 170, 3), (1, 0, 2), "u4", ...),  # short rows stay whole
@@ -46,6 +49,27 @@ def test_layouts(queue, design, shape, order, dtype, part):
     result = permute(to_device(queue, x)[part], order)
     assert isinstance(result, Array) and result.flags.c_contiguous
     np.testing.assert_array_equal(result.get(), x[part].transpose(order), strict=True)
+
+
+def test_a_compiler_without_clangs_builtins(queue, monkeypatch):
+    program = cl.Program
+    lacking = "#define __builtin_prefetch(address) no such thing\n"
+    monkeypatch.setattr(cl, "Program", lambda context, source: program(context, lacking + source))
+    own = cl.CommandQueue(cl.Context([queue.device]))
+    x = noise((90, 70))
+    np.testing.assert_array_equal(permute(to_device(own, x), (1, 0)).get(), x.T)
+
+
+@pytest.mark.parametrize(("local_bytes", "word"), [(1024, 2), (16384, 4)])
+def test_the_gpu_design_fits_the_devices_local_memory(queue, monkeypatch, local_bytes, word):
+    axes = [TiledAxis(331, 203, 1), TiledAxis(203, 1, 331)]
+    plan = gather_gpu.plan(axes, word, 0, runtime.group_limit(queue.device), local_bytes)
+    assert local_bytes // 4 < plan.macros["STAGED_WORDS"] * word < local_bytes
+    monkeypatch.setattr(gather, "_is_cpu", lambda device: False)
+    monkeypatch.setattr(cl.Device, "local_mem_size", local_bytes)
+    monkeypatch.setattr(gather, "_prepare", gather._prepare.__wrapped__)
+    x = noise((331, 203), f"u{word}")
+    np.testing.assert_array_equal(permute(to_device(queue, x), (1, 0)).get(), x.T)
 
 
 def test_a_tile_may_span_over_four_gibibytes_of_strides(queue, design):
