@@ -4,10 +4,11 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ortops.errors import ConversionError, ConversionWarning
+from ortops.errors import ConversionError, ConversionWarning, DeviceError
 
 if TYPE_CHECKING:
     from ortops.converter import convert
+    from ortops.running.model import load
     from ortops.saving import save
     from ortops.session import InferenceSession, register
 
@@ -15,8 +16,10 @@ __version__ = "0.2.0"
 __all__ = [
     "ConversionError",
     "ConversionWarning",
+    "DeviceError",
     "InferenceSession",
     "convert",
+    "load",
     "register",
     "save",
 ]
@@ -31,6 +34,7 @@ if os.path.isfile(os.path.join(__path__[0], "converter")):
 _MODULES = ("converter", "dnn", "inspection", "kernels", "ops", "testing", "verification")
 _HOMES = {
     "convert": "converter",
+    "load": "running.model",
     "save": "saving",
     "InferenceSession": "session",
     "register": "session",

@@ -19,14 +19,8 @@ class _Commands(click.Group):
             except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
                 raise
             except Exception as error:  # ONNX Runtime's errors share no narrower base
-                terminal.complain("error", _describe(error))
+                terminal.complain("error", terminal.describe(error))
                 ctx.exit(1)
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

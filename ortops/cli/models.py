@@ -1,37 +1,38 @@
-"""A command's MODEL [WEIGHTS] arguments: a converted file, or a legacy pair in either order."""
+"""A command's MODEL [WEIGHTS] arguments, and the .data file that Darknet's own commands take."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 import click
-import onnx
-from google.protobuf.message import DecodeError
 
 from ortops.core.files import File
-from ortops.errors import ConversionError
+from ortops.running.recipe import is_legacy
 
-_LEGACY_SUFFIXES = (".cfg", ".weights", ".backup", ".prototxt", ".pbtxt", ".caffemodel")
+if TYPE_CHECKING:
+    import onnx
 
-
-def is_legacy(paths: Sequence[Path]) -> bool:
-    """Whether the first paths are a legacy model's, not a converted file and something else."""
-    if paths[0].suffix.lower() in (".onnx", *_LEGACY_SUFFIXES):
-        return paths[0].suffix.lower() != ".onnx"
-    return any(File(path, "model").framework for path in paths[:2])
+__all__ = ["is_legacy", "labels_of_data_file", "load_converted"]
 
 
-def load_converted(path: Path, **conversion_options: object) -> onnx.ModelProto:
-    """Read an .onnx file, leaving external data where it is."""
+def load_converted(path: Path, **conversion_options: object) -> "onnx.ModelProto":
+    from ortops.running.building import read_converted
+
     if any(conversion_options.values()):
         raise click.UsageError(
             "--input-shape, --outputs, --blob and --dialect apply to legacy models only"
         )
-    file = File(path, "model")
-    file.check_genuine()
-    try:
-        model = onnx.load_model_from_string(file.read())
-    except DecodeError as error:
-        raise ConversionError(f"{path}: it is truncated, or is not an ONNX file") from error
-    if not model.graph.output:
-        raise ConversionError(f"{path}: it is not an ONNX file")
-    return model
+    return read_converted(path)
+
+
+def labels_of_data_file(path: Path) -> Path | None:
+    """Return the class names that a Darknet .data file points to, if it does."""
+    pairs = (line.partition("=") for line in File(path, "data file").text().splitlines())
+    values = {key.strip(): value.strip() for key, _, value in reversed(list(pairs))}
+    if not (name := values.get("names") or values.get("labels")):
+        return None
+    # Darknet looks from the working folder. The file has often moved, along with the .data file.
+    given = PureWindowsPath(name)
+    places = [Path(given.as_posix()), path.parent / given.as_posix(), path.parent / given.name]
+    if found := next(filter(Path.is_file, places), None):
+        return found
+    raise ValueError(f"{path}: this data file names {name}, which is not there; give --labels")

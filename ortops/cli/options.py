@@ -188,6 +188,13 @@ backend = click.option(
     show_default=True,
     help="What runs the Reorg and PriorBox kernels.",
 )
+device = click.option(
+    "--device",
+    metavar="NAME",
+    default="auto",
+    show_default=True,
+    help="cpu, cuda, cuda:1 or webgpu. auto takes CUDA where it works.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

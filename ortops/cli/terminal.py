@@ -3,22 +3,34 @@
 import json
 import logging
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 from ortops.errors import printable
 
 
-def say(text: str) -> None:
-    click.echo(printable(text))
+def _shown(text: str, stream: TextIO) -> str:
+    """Spell out what could steer the terminal, and what its encoding lacks."""
+    encoding = stream.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(*lines: str) -> None:
+    print(*(_shown(line, sys.stdout) for line in lines), sep="\n", flush=True)
 
 
 def complain(kind: str, message: str) -> None:
     for line in message.split("\n"):
-        click.echo(f"{kind}: {printable(line)}", err=True)
+        print(f"{kind}: {_shown(line, sys.stderr)}", file=sys.stderr, flush=True)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
 
 
 def say_json(data: Any) -> None:
@@ -37,7 +49,7 @@ def table(
     for title in header:
         grid.add_column(title, justify="right" if title in right else "left", overflow="fold")
     for row in rows:
-        grid.add_row(*(Text(printable(str(cell))) for cell in row))
+        grid.add_row(*(Text(_shown(str(cell), sys.stdout)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
 
 
@@ -58,7 +70,7 @@ def progress() -> Iterator[None]:
 
         class Steps(logging.Handler):
             def emit(self, record: logging.LogRecord) -> None:
-                status.update(Text(printable(record.getMessage())))
+                status.update(Text(_shown(record.getMessage(), sys.stderr)))
 
         log, steps = logging.getLogger("ortops"), Steps()
         log.setLevel(logging.INFO)
@@ -67,3 +79,22 @@ def progress() -> Iterator[None]:
             yield
         finally:
             log.removeHandler(steps)
+
+
+@contextmanager
+def counter(things: str, total: int | None) -> Iterator[Callable[[], None]]:
+    """On a terminal, show a bar. Call what this yields for each thing that is done."""
+    if total == 1 or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), things, TimeRemainingColumn()
+    console = Console(stderr=True, soft_wrap=True)
+    # Results scroll above the bar on a terminal, and must stay in a file that they are sent to.
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task(things, total=total)
+        yield lambda: bar.advance(task)

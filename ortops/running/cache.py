@@ -5,6 +5,7 @@ no lock, and its index holds a checksum of everything in it. Whatever goes wrong
 """
 
 import contextlib
+import copy
 import functools
 import hashlib
 import importlib.util
@@ -43,6 +44,12 @@ class Key:
         self.name = fingerprint([list(map(checksum, self.files)), parts, _software()])
         # A definition names its side files relative to these.
         self.place = [os.getcwd(), *(str(path.absolute().parent) for path in self.paths)]
+
+    def with_parts(self, *parts: object) -> "Key":
+        """Return a narrower key, without reading the files again."""
+        other = copy.copy(self)
+        other.name = fingerprint([self.name, parts])
+        return other
 
     @property
     def is_outdated(self) -> bool:

@@ -13,6 +13,7 @@ import onnxruntime as ort
 
 from ortops.core.files import File
 from ortops.kernels import Backend
+from ortops.ops import DOMAIN
 from ortops.running import cache
 from ortops.running.devices import Device
 from ortops.session import InferenceSession, internal_options
@@ -20,7 +21,12 @@ from ortops.session import InferenceSession, internal_options
 NewOptions = Callable[[], ort.SessionOptions]
 
 _OPTIMISED, _PLAIN = "optimised.onnx", "model.onnx"
+_NATIVE = {"", "com.microsoft"}
 _WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
+
+
+def has_external_data(model: Any) -> bool:
+    return any(tensor.data_location for tensor in model.graph.initializer)
 
 
 def find_session(
@@ -56,7 +62,9 @@ def store_session(
     sessions = []
 
     def write(folder: Path) -> None:
-        if device.kind != "cpu" or any(opset.domain for opset in model.opset_import):
+        domains = {opset.domain for opset in model.opset_import} - _NATIVE
+        # An optimised graph holds the bodies of our ops, and cannot hold a Python layer.
+        if device.kind != "cpu" or domains - ({DOMAIN} if backend == "auto" else set()):
             (folder / _PLAIN).write_bytes(model.SerializeToString())
             return
         options = new_options()
@@ -67,6 +75,6 @@ def store_session(
         if not sessions:
             raise OSError("the optimised model was not written")
 
-    if not any(tensor.data_location for tensor in model.graph.initializer):
+    if not has_external_data(model):
         cache.store(key, write, notes, files_read)
     return sessions[0] if sessions else device.open(model, new_options(), backend)

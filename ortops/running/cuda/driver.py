@@ -3,12 +3,14 @@
 The driver is part of every machine with such a GPU, so this needs no package.
 """
 
+import copy
 import ctypes
 import functools
 import math
 import os
 import sys
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
@@ -17,6 +19,7 @@ import numpy as np
 import numpy.typing as npt
 
 _NON_BLOCKING, _NO_TIMING, _RELAXED_CAPTURE, _HOST_NODE = 1, 2, 2, 3
+_spare_streams: defaultdict[int, list[c_void_p]] = defaultdict(list)
 
 
 class CudaError(RuntimeError):
@@ -59,6 +62,8 @@ class Context:
         self._handle = _new("cuDevicePrimaryCtxRetain", index)
 
     def __enter__(self) -> None:
+        if os.getpid() != self.process:
+            raise CudaError("a forked process cannot use its parent's GPU")
         _call("cuCtxPushCurrent_v2", self._handle)
 
     def __exit__(self, *_: object) -> None:
@@ -86,6 +91,12 @@ class Buffer:
         self.nbytes = math.prod(shape) * self.dtype.itemsize
         size = c_size_t(max(self.nbytes, 1))
         self.address = context.create(self, *self._CALLS, size).value or 0
+
+    def view(self, shape: Sequence[int]) -> "Buffer":
+        """The start of this buffer as another tensor, valid while this lives."""
+        other = copy.copy(self)
+        other.shape, other.nbytes = tuple(shape), math.prod(shape) * self.dtype.itemsize
+        return other
 
 
 class PinnedBuffer(Buffer):
@@ -129,7 +140,13 @@ class Stream:
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.handle = context.create(self, "cuStreamCreate", "cuStreamDestroy_v2", _NON_BLOCKING)
+        # A session may outlive this by a moment, so streams are used again and never destroyed.
+        spare = _spare_streams[context.index]
+        try:
+            self.handle = spare.pop()
+        except IndexError:
+            self.handle = _new("cuStreamCreate", _NON_BLOCKING)
+        weakref.finalize(self, spare.append, self.handle)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         _call("cuMemcpyAsync", c_void_p(target), c_void_p(source), c_size_t(nbytes), self.handle)

@@ -1,0 +1,184 @@
+"""Pictures in and answers out, on the stages that the converter cuts a model into.
+
+`prepare` takes pictures of any size, and `net` has fixed sizes, so that it can be recorded.
+A detector's net ends in a table of its best candidates. Where that cannot hold the answer,
+`suppress` works it out on the CPU, from all boxes and scores.
+"""
+
+import functools
+import itertools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ortops.core.candidates import BOXES, SCORES, TABLE, read_table
+from ortops.core.pictures import Pixels
+from ortops.running.cuda.driver import Context, Event, Stream
+from ortops.running.cuda.recording import Recording, Stage
+from ortops.running.cuda.uploads import COPIERS, Upload
+from ortops.running.devices import Device
+from ortops.running.engine import Answer, Facts
+from ortops.running.results import Array, detection_rows
+from ortops.session import internal_options
+
+_BATCH_BYTES = 2**27  # of pixels
+_STEADY = 3  # single pictures of one size that earn it a recording
+_MOST_STEADY = 8
+
+
+class CudaEngine:
+    def __init__(
+        self, stages: Mapping[str, bytes], facts: Facts, device: Device, batch_size: int
+    ) -> None:
+        self.stages, self.facts = stages, facts
+        # Each size has a session with its own copy of the weights, so there are few.
+        sizes = [1, max(batch_size // 4, 1), batch_size] if facts.batch_symbol else [1]
+        self.batch_sizes, self.batch_size = sorted(set(sizes)), max(sizes)
+        self._context, self._lock = Context(device.index), threading.Lock()
+        self._copiers = ThreadPoolExecutor(COPIERS, "ortops")
+        self._nets: dict[int, Recording] = {}
+        self._uploads: dict[int, Upload] = {}
+        self._steady: dict[tuple[int, ...], Recording] = {}
+        self._seen: Counter[tuple[int, ...]] = Counter()
+        with self._context:
+            self._stream = Stream(self._context)
+            self._prepared, self._finished = Event(self._context), Event(self._context)
+            self._prepare = Stage(stages["prepare"], self._stream, {})
+            self._net(1)
+
+    def run(self, pictures: Sequence[Pixels], deliver: Callable[[Answer], object]) -> None:
+        with self._context, self._lock:
+            try:
+                if len(pictures) == 1:
+                    deliver(self._run_one(pictures[0]))
+                else:
+                    self._run_batches(list(self._batches(pictures)), deliver)
+            except BaseException:  # the next call must find the buffers idle
+                for upload in self._uploads.values():
+                    upload.settle()
+                self._stream.synchronize()
+                raise
+
+    def _run_one(self, picture: Pixels) -> Answer:
+        upload, net = self._upload(0, [picture]), self._net(1)
+        upload.send_one(picture, self._stream)
+        if steady := self._steady.get(picture.shape) or self._steadied(picture.shape, upload, net):
+            steady.enqueue()
+        else:
+            self._enqueue_prepare([picture], upload, net)
+        net.enqueue()
+        self._stream.synchronize()
+        return self._collect(net, 1)[0]
+
+    def _run_batches(
+        self, batches: Sequence[Sequence[Pixels]], deliver: Callable[[Answer], object]
+    ) -> None:
+        """While the GPU has one batch, the next is uploaded and the last one's results are made."""
+        for index, batch in enumerate(batches[:2]):
+            self._upload(index, batch).start(batch, self._copiers)
+        collect: Callable[[], list[Answer]] = list
+        for index, batch in enumerate(batches):
+            upload = self._uploads[index % 2]
+            net = self._net(next(size for size in self.batch_sizes if size >= len(batch)))
+            upload.hand_to(self._stream)
+            self._enqueue_prepare(batch, upload, net)
+            self._stream.record(self._prepared)
+            self._finished.synchronize()
+            answers = collect()  # before the net overwrites them
+            net.enqueue()
+            self._stream.record(self._finished)
+            collect = functools.partial(self._collect, net, len(batch))
+            for later in batches[index + 2 : index + 3]:
+                self._prepared.synchronize()
+                self._upload(index, later).start(later, self._copiers)
+            for answer in answers:
+                deliver(answer)
+        self._finished.synchronize()
+        for answer in collect():
+            deliver(answer)
+
+    def _batches(self, pictures: Sequence[Pixels]) -> Iterator[Sequence[Pixels]]:
+        # A letterbox also tells the net where the picture lies, once for the whole batch.
+        one_size = len(self._prepare.outputs) > 1
+        for _, alike in itertools.groupby(pictures, lambda p: one_size and p.shape):
+            batch: list[Pixels] = []
+            room = _BATCH_BYTES
+            for picture in alike:
+                if batch and (len(batch) == self.batch_size or picture.size > room):
+                    yield batch
+                    batch, room = [], _BATCH_BYTES
+                batch.append(picture)
+                room -= picture.size
+            yield batch
+
+    def _net(self, size: int) -> Recording:
+        if size not in self._nets:
+            sizes = {self.facts.batch_symbol: size} if self.facts.batch_symbol else {}
+            stage = Stage(self.stages["net"], self._stream, sizes)
+            names = [TABLE] if "suppress" in self.stages else [y.name for y in stage.outputs]
+            self._nets[size] = Recording(stage, names)
+        return self._nets[size]
+
+    def _upload(self, index: int, batch: Sequence[Pixels]) -> Upload:
+        slot, needed = index % 2, sum(picture.size for picture in batch)
+        if slot not in self._uploads or self._uploads[slot].nbytes < needed:
+            self._uploads[slot] = Upload(self._context, 1 << needed.bit_length())
+            self._steady.clear()  # they would read the old one
+            self._seen.clear()
+        return self._uploads[slot]
+
+    def _enqueue_prepare(self, batch: Sequence[Pixels], upload: Upload, net: Recording) -> None:
+        (source,), (data, *frame) = self._prepare.inputs, self._prepare.outputs
+        places: dict[str, Any] = {
+            y.name: (net.buffers[y.name].shape, net.buffers[y.name].address) for y in frame
+        }
+        target = net.buffers[data.name]
+        read, written = upload.pixels.address, target.address
+        for shape, alike in itertools.groupby(picture.shape for picture in batch):
+            count = len(list(alike))
+            places[source.name] = (count, *shape), read
+            places[data.name] = (count, *target.shape[1:]), written
+            self._prepare.enqueue(places)
+            read += count * shape[0] * shape[1] * 3
+            written += count * target.nbytes // target.shape[0]
+
+    def _steadied(self, shape: tuple[int, ...], upload: Upload, net: Recording) -> Recording | None:
+        """Fix `prepare` to a size that keeps coming, as a camera's does."""
+        if len(self._seen) > 1000:
+            self._seen.clear()
+        self._seen[shape] += 1
+        if self._seen[shape] < _STEADY:
+            return None
+        if len(self._steady) == _MOST_STEADY:
+            del self._steady[oldest := next(iter(self._steady))]
+            self._seen[oldest] = -100 * _STEADY  # sizes that take turns must not keep recording
+        (source,) = self._prepare.inputs
+        sizes = {s: n for s, n in zip(source.shape, (1, *shape), strict=True) if isinstance(s, str)}
+        stage = Stage(self.stages["prepare"], self._stream, sizes)
+        pixels = upload.pixels.view((1, *shape))
+        self._steady[shape] = Recording(stage, given={**net.buffers, source.name: pixels})
+        return self._steady[shape]
+
+    def _collect(self, net: Recording, count: int) -> list[Answer]:
+        if "suppress" not in self.stages:
+            arrays = {name: host.array[:count] for name, host in net.fetched.items()}
+            return [{name: x[i : i + 1].copy() for name, x in arrays.items()} for i in range(count)]
+        found = read_table(net.fetched[TABLE].array[:count], self.facts.threshold, self.facts.most)
+        return [self._exactly(net, i) if rows is None else rows for i, rows in enumerate(found)]
+
+    def _exactly(self, net: Recording, index: int) -> Array:
+        feed = {}
+        for name in BOXES, SCORES:
+            buffer = net.buffers[name]
+            feed[name] = row = np.empty((1, *buffer.shape[1:]), buffer.dtype)
+            self._stream.copy(row.ctypes.data, buffer.address + index * row.nbytes, row.nbytes)
+        self._stream.synchronize()
+        return detection_rows(self._suppress.run(None, feed), self.facts.threshold)
+
+    @functools.cached_property
+    def _suppress(self) -> Any:
+        return Device().open(self.stages["suppress"], internal_options(threads=1))

@@ -1,0 +1,47 @@
+"""What to load: a model's files, and all that decides how it runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ortops.core.files import File, Source
+from ortops.core.options import Options
+from ortops.kernels import Backend
+from ortops.running import cache
+from ortops.running.devices import Device
+
+_LEGACY_SUFFIXES = (".cfg", ".weights", ".backup", ".prototxt", ".pbtxt", ".caffemodel")
+
+
+def is_legacy(sources: Sequence[Source]) -> bool:
+    """Whether these start a legacy model, and are not a converted file and something else."""
+    files = [File(source, "model") for source in sources[:2]]
+    suffix = files[0].path and files[0].path.suffix.lower()
+    if suffix in (".onnx", *_LEGACY_SUFFIXES):
+        return suffix != ".onnx"
+    return any(file.framework for file in files if not file.path or not file.path.is_dir())
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sources: tuple[Source, ...]  # a converted file, or a definition and weights
+    options: Options
+    device: str = "auto"
+    tuned: bool = True
+    brief: bool = False  # too few pictures will come to earn back the time that tuning takes
+    backend: Backend = "auto"
+    threads: int = 0
+    batch_size: int = 16
+    top: int | None = 5
+
+    @property
+    def files(self) -> list[File]:
+        return [File(source, "model") for source in self.sources]
+
+    @cached_property
+    def key(self) -> cache.Key:
+        """It tells whether the files have changed since, and starts the keys of entries."""
+        return cache.Key(self.files, self.options.key(), self.backend)
+
+    def entry_key(self, device: Device, tuned: bool) -> cache.Key:
+        return self.key.with_parts(device.identity, tuned)
