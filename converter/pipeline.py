@@ -16,8 +16,9 @@ from ortops.converter.frontends.common.lowering import lower_layers
 from ortops.converter.frontends.common.stand_ins import StandIns
 from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.graph.rewriting import apply
+from ortops.converter.passes.deploy.boxes import expose_boxes
 from ortops.converter.passes.deploy.labels import add_labels
-from ortops.converter.passes.deploy.nms import add_nms
+from ortops.converter.passes.deploy.layouts import arrange
 from ortops.converter.passes.deploy.preprocess import add_preprocess
 from ortops.converter.passes.precision import lower_precision
 from ortops.converter.passes.simplify import SIMPLIFY
@@ -44,7 +45,10 @@ def convert(
     tune: "cpu" adds the rewrites that pay on ONNX Runtime's CPU provider.
     precision: "float16", or "int8" with a folder or list of pictures or arrays as `calibration`.
         The metadata key "ortops.drift" then tells how far each output moved.
-    nms: replace a Darknet net's heads by a table of detections.
+    nms: replace a Darknet net's heads by a table of detections, or set a detector's thresholds.
+    layout: give a detector's "raw" maps, its "boxes" and scores, or what "deepstream" or
+        "ultralytics" reads, without suppression.
+    max_detections: give each picture this many rows of detections, with every size fixed.
     preprocess: take a uint8 picture of any size as the input.
     labels: class names, or a file of them, to store in the metadata.
 
@@ -97,13 +101,17 @@ def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
     conversion.blobs.clear()  # so that a pass that replaces weights can free them
     conversion.options = conversion.options or options.recorded()
     # These add plain nodes, so they come before all that rewrites.
-    for stage in (add_labels, add_preprocess, add_nms):
-        stage(conversion, options)
+    arrangement = expose_boxes(conversion, options)
+    add_labels(conversion, options)
+    add_preprocess(conversion, options)
     log.info("Simplifying the graph")
     apply(SIMPLIFY, model)
+    arrange(conversion, arrangement)  # after it, since only an output is sure to keep its name
     # Ranges are measured on the net's own layers, which tuning takes apart.
     lower_precision(conversion, options, half_arithmetic=destination.half_arithmetic)
     log.info("Rewriting for the target")
     apply(destination.passes, model)
+    for key in [key for key in model.metadata_props if key.startswith("ortops.")]:
+        del model.metadata_props[key]  # what a reopened file said
     model.metadata_props.update(conversion.metadata().properties())
     return ir.to_proto(model)

@@ -1,6 +1,7 @@
 """Whole models: start one, or cut one out of another."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import onnx
 import onnx_ir as ir
@@ -21,6 +22,12 @@ def new_model(name: str, inputs: Sequence[Tensor], opset: int) -> ir.Model:
     needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)])
     version = min(10, max(8, needed))
     return ir.Model(graph, ir_version=version, producer_name="ortops", producer_version=__version__)
+
+
+def values_by_name(graph: ir.Graph) -> dict[str, Tensor]:
+    made = (value for node in graph for value in node.outputs)
+    values = (*graph.inputs, *graph.initializers.values(), *made)
+    return {value.name: cast(Tensor, value) for value in values if value.name}
 
 
 def extract(

@@ -40,6 +40,12 @@ if TYPE_CHECKING:
 @click.option("--nms", is_flag=True, help="Darknet: give detections in place of the heads.")
 @options.thresholds
 @click.option(
+    "--layout",
+    type=click.Choice(["raw", "boxes", "deepstream", "ultralytics"]),
+    help="A detector's outputs, without suppression.",
+)
+@click.option("--max-detections", type=int, help="This many rows a picture, with every size fixed.")
+@click.option(
     "--preprocess/--no-preprocess",
     default=None,
     help="Take a uint8 picture of any size. The options below imply it; "

@@ -19,6 +19,12 @@ class Decoding:
     classes: int | None = None  # a background class counts
     background: int | None = None
     distance_power: float | None = None  # from the cfg's nms_kind
+    layout: Literal[None, "raw", "boxes", "deepstream", "ultralytics"] = None
+    boxes: str | None = None  # the tensor, an output or not, of corners before suppression
+    scores: str | None = None
+    suppression: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Suppression`
+    maps: Sequence[Mapping[str, Any]] = field(default_factory=list)  # each head, with its settings
+    decoder: str | None = None  # from raw maps to boxes and scores: an ONNX model, in Base64
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,10 @@ Calibration: TypeAlias = Sample | Iterable[Sample]
 Target: TypeAlias = Literal["onnxruntime", "standard"]
 Tune: TypeAlias = Literal[None, "cpu"]
 Precision: TypeAlias = Literal["float32", "float16", "int8"]
+Layout: TypeAlias = Literal[None, "raw", "boxes", "deepstream", "ultralytics"]
 
 DEFAULT_OPSET = 18
+MOST_DETECTIONS = 1000  # each takes three nodes
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Keywords(TypedDict, total=False):
     precision: Precision
     calibration: Calibration | None
     nms: bool | Nms | Mapping[str, float] | None
+    layout: Layout
+    max_detections: int | None
     preprocess: bool | Preprocess | Mapping[str, Any] | None
     labels: Labels | None
 
@@ -86,6 +90,8 @@ class Options:
     precision: Precision = "float32"
     calibration: tuple[Any, ...] | None = None  # one item for each sample
     nms: Nms | None = None
+    layout: Layout = None
+    max_detections: int | None = None
     preprocess: Preprocess = dataclasses.field(default_factory=lambda: Preprocess(in_graph=False))
     labels: Path | bytes | tuple[str, ...] | None = None
 
@@ -101,6 +107,11 @@ class Options:
             raise ConversionError("calibration goes with the precision int8, or float16")
         if self.precision == "int8" and self.calibration is None:
             raise ConversionError("int8 needs calibration: a folder of typical pictures")
+        if self.layout and (self.max_detections or self.nms == Nms()):
+            other = "max_detections" if self.max_detections else "nms"
+            raise ConversionError(f"layout={self.layout!r} is unsuppressed, and so has no {other}")
+        if (self.max_detections or 0) > MOST_DETECTIONS:
+            raise _refusal("max_detections", f"at most {MOST_DETECTIONS}", self.max_detections)
 
     @property
     def paths(self) -> list[Path]:
@@ -259,6 +270,8 @@ _READERS: dict[str, Any] = {
     "precision": _choice(Precision),
     "calibration": lambda _, value: tuple(_samples(value)),
     "nms": _settings(Nms, None),
+    "layout": _choice(Layout),
+    "max_detections": _whole,
     "preprocess": _settings(Preprocess, Preprocess(in_graph=False)),
     "labels": _labels,
 }

@@ -89,10 +89,6 @@ def test_top_classes_with_mean_scale_and_channel_order(tmp_path):
 def test_settings_that_a_file_has_fixed_are_refused(tmp_path):
     command("convert", *YOLO, "--nms", "--preprocess", "-o", model := tmp_path / "a.onnx")
     assert "holds its preprocessing" in command("run", model, PICTURE, "--mean", 1, status=1).stderr
-    assert (
-        "thresholds are fixed"
-        in command("run", model, PICTURE, "--threshold", 0.1, status=1).stderr
-    )
     model.write_bytes(model.read_bytes()[:999])
     assert "truncated" in command("run", model, PICTURE, status=1).stderr
 

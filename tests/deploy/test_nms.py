@@ -54,7 +54,7 @@ def test_nothing_detected(keys):
 
 def test_it_needs_a_head():
     assert ortops.convert(*SSD, nms=True).graph == ortops.convert(*SSD).graph
-    with pytest.raises(ortops.ConversionError, match="needs a Darknet detection head"):
+    with pytest.raises(ortops.ConversionError, match="needs a detection head"):
         ortops.convert(*YOLO, nms=True, outputs=["conv_0"])
     with pytest.raises(ortops.ConversionError, match="between 0 and 1"):
         Nms(score_threshold=25)

@@ -1,9 +1,11 @@
 """A net as either framework defines it, and the part of it that some outputs need."""
 
 import contextlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
+from enum import Enum
 from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar
 
@@ -31,6 +33,18 @@ class Binding:
     @property
     def faults(self) -> tuple[int, int]:
         return len(self.problems), len(self.warnings)
+
+    @property
+    def settings(self) -> Any:
+        """The arguments and the function's defaults, as plain data."""
+        defaults = self.rule and getattr(self.rule.function, "__kwdefaults__", None)
+        return json.loads(json.dumps({**(defaults or {}), **self.arguments}, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.name
+    return vars(value) if is_dataclass(value) else str(value)
 
 
 @dataclass

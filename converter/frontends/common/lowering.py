@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -161,6 +162,14 @@ class Lowering:
         parameters = sum(blob.size for blob in layer.blobs)
         return LayerReport(record.name, record.type, shapes, parameters, count_flops(layer.nodes))
 
+    def _head(self, record: Record) -> dict[str, Any]:
+        return {
+            "layer": record.name or record.type,
+            "type": record.type,
+            "inputs": [self.tensors[blob].name for blob in record.inputs],
+            "settings": self.bindings[record].settings,
+        }
+
     def _decoding(self) -> Decoding:
         """Work out what the net is for, from the roles of the layers that give its outputs."""
         heads, tables, classes = [], [], self.decoding.classes
@@ -174,7 +183,8 @@ class Lowering:
                 tables.append(name)
         if heads or tables:
             found = replace(self.decoding, heads=heads, detections=tables, classes=classes)
-            return replace(found, task="detection")
+            records = (self.outputs[name].producer for name in heads or tables)
+            return replace(found, task="detection", maps=[self._head(r) for r in records if r])
         sizes = x.sizes
         if len(self.outputs) == 1 and len(sizes) > 1 and math.prod(s or 0 for s in sizes[2:]) == 1:
             return replace(self.decoding, task="classification", classes=sizes[1])

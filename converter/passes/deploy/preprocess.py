@@ -200,10 +200,12 @@ def _restore_boxes(
     extent = cast(scaled[::-1])
     gain, shift = cast(size[::-1]) / extent, cast(margins[::-1]) / extent
     for position, output in enumerate(graph.outputs):
-        if output.name not in (*decoding.heads, *decoding.detections):
+        if output.name not in (*decoding.heads, *decoding.detections, decoding.boxes):
             continue
         table = op.Identity(output)
-        if output.name in decoding.heads:
+        if output.name == decoding.boxes:
+            moved = table * concat([gain, gain], 0) - concat([shift, shift], 0)
+        elif output.name in decoding.heads:
             centre, span, rest = split(table, [2, 2, table.fixed(2) - 4], 2)
             moved = concat([centre * gain - shift, span * gain, rest], 2)
         else:

@@ -21,4 +21,6 @@ def drop_round_trips(node: ir.Node) -> Tensor | None:
             return None
         if x.shape == shape:
             return op.Identity(x)
+        if x.is_graph_output():  # the graph may yet be cut here
+            return None
     return None

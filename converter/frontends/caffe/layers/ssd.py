@@ -10,9 +10,9 @@ import numpy as np
 from ortops import kernels
 from ortops.converter import limits
 from ortops.converter.frontends.blocks import custom
-from ortops.converter.frontends.blocks.detections import detect_by_class
+from ortops.converter.frontends.blocks.detections import detect
 from ortops.converter.frontends.blocks.pooling import LOWEST
-from ortops.converter.frontends.blocks.suppression import Overlap, corners
+from ortops.converter.frontends.blocks.suppression import corners
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
@@ -24,8 +24,9 @@ from ortops.converter.graph.shapes import (
     product,
     reshape,
     split,
-    transpose,
+    unsqueeze,
 )
+from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
 
 Coding = Enum("Coding", "CORNER CENTER_SIZE CORNER_SIZE")
@@ -101,13 +102,13 @@ def _decode(offsets: Tensor, priors: Tensor, coding: Coding) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Suppression:
+class NmsParam:
     nms_threshold: float = 0.3
     top_k: int = -1
     eta: float = 1.0
 
 
-_DEFAULT_SUPPRESSION = Suppression()
+_DEFAULT_NMS = NmsParam()
 
 
 @caffe_layer(
@@ -126,7 +127,7 @@ def detection_output(
     num_classes: Count,
     share_location: bool = True,
     background_label_id: int = 0,
-    nms_param: Suppression = _DEFAULT_SUPPRESSION,
+    nms_param: NmsParam = _DEFAULT_NMS,
     code_type: Coding = Coding.CORNER,
     variance_encoded_in_target: bool = False,
     keep_top_k: int = -1,
@@ -140,8 +141,6 @@ def detection_output(
     if 0 in (nms_param.top_k, keep_top_k):
         raise ConversionError("a top_k or keep_top_k of 0 keeps nothing; use -1 for no limit")
     current().reserve(num_classes)
-    has_background = 0 <= background_label_id < num_classes
-    layer.note(classes=num_classes, background=background_label_id if has_background else None)
     batch, count = locations.dims[0], product(priors.dims[2:]) // 4
 
     def per_prior(x: Tensor, *fields: int) -> Tensor:
@@ -153,34 +152,29 @@ def detection_output(
             )
         return reshape(x, [batch, count, *fields])
 
-    pair = reshape(narrow(priors, 0, 0, 1), [1, priors.fixed(1), count, 4])  # corners, variances
-    boxes = narrow(pair, 1, 0, 1)
+    pair = reshape(narrow(priors, 0, 0, 1), [priors.fixed(1), count, 4])  # corners, variances
 
-    def decoded(x: Tensor, sets: int) -> Tensor:
-        offsets = per_prior(x, sets, 4)
-        offsets = (
-            transpose(offsets, 0, 2, 1, 3) if sets > 1 else reshape(offsets, [batch, 1, count, 4])
-        )
-        scaled = offsets if variance_encoded_in_target else offsets * narrow(pair, 1, 1, 1)
-        return _decode(scaled, boxes, code_type)
+    def decoded(x: Tensor, boxes: Tensor, *sets: int) -> Tensor:
+        offsets = per_prior(x, *sets, 4)
+        if not variance_encoded_in_target:
+            offsets = offsets * unsqueeze(narrow(pair, 0, 1, 1), *[2] * len(sets))
+        return _decode(offsets, unsqueeze(boxes, *[2] * len(sets)), code_type)
 
-    scores = transpose(per_prior(confidences, num_classes), 0, 2, 1)
+    boxes, scores = narrow(pair, 0, 0, 1), per_prior(confidences, num_classes)
     if fourth is not None and anchor_locations is not None:
-        objectness = narrow(transpose(per_prior(fourth, 2), 0, 2, 1), 1, 1, 1)
-        background = np.arange(num_classes, dtype=np.float32)[:, None] == 0
+        objectness = narrow(per_prior(fourth, 2), 2, 1, 1)
+        background = np.arange(num_classes) == 0
         scores = op.Where(objectness < objectness_score, background.astype(np.float32), scores)
-        boxes = decoded(anchor_locations, 1)
-    boxes = decoded(locations, 1 if share_location else num_classes)
+        boxes = decoded(anchor_locations, boxes)
+    boxes = decoded(locations, boxes, *([] if share_location else [num_classes]))
     if clip:  # OpenCV's field, which its own face detector sets
         boxes = op.Clip(boxes, 0.0, 1.0)
-
-    labels = [label for label in range(num_classes) if label != background_label_id]
-    if not labels:
-        raise ConversionError("its only class is the background")
-    scores = op.Gather(scores, labels, axis=1)
-    boxes = boxes if share_location else op.Gather(boxes, labels, axis=1)
-    overlap = Overlap(nms_param.nms_threshold, nms_param.eta)
-    per_class, per_image = (k if k > 0 else None for k in (nms_param.top_k, keep_top_k))
-    return detect_by_class(
-        boxes, scores, labels, confidence_threshold, overlap, per_class, per_image
+    rule = Suppression(
+        nms_param.nms_threshold,
+        nms_param.eta,
+        score_threshold=confidence_threshold,
+        top_k=nms_param.top_k if nms_param.top_k > 0 else None,
+        keep_top_k=keep_top_k if keep_top_k > 0 else None,
+        background=background_label_id if 0 <= background_label_id < num_classes else None,
     )
+    return detect(layer, boxes, scores, rule)

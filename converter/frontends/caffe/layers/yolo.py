@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from ortops.converter.frontends.blocks import yolo
-from ortops.converter.frontends.blocks.detections import detection_rows
-from ortops.converter.frontends.blocks.suppression import Overlap, best, corners, suppress, take
+from ortops.converter.frontends.blocks.detections import detect
+from ortops.converter.frontends.blocks.suppression import corners
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import (
-    cast,
     concat,
-    reduce,
     split,
 )
+from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
 
 
@@ -22,13 +21,9 @@ def _detect(
     layer: LayerContext, heads: Sequence[Tensor], classes: int, threshold: float, overlap: float
 ) -> Tensor:
     """A box's best class suppresses its others, so only that one competes. Labels start at 1."""
-    layer.note(classes=classes + 1, background=0)
     centre, size, _, scores = split(concat(heads, 1), [2, 2, 1, classes], 2)
-    ranked, indices = best(reduce("Max", scores, [2], keep=False), threshold)
-    labels = cast(op.ArgMax(take(scores, indices), axis=2, keepdims=0)) + 1
-    boxes = take(corners(centre, size), indices)
-    kept = suppress(boxes, ranked > threshold, Overlap(overlap))
-    return detection_rows(boxes, labels, ranked, kept)
+    rule = Suppression(overlap, score_threshold=threshold, first_label=1, across_classes=True)
+    return detect(layer, corners(centre, size), scores, rule)
 
 
 @caffe_layer("YoloDetectionOutput", role="detections", ignore="side label_map_file")

@@ -1,0 +1,133 @@
+"""Bring any detector, from a definition or a file, to one form: boxes and scores as its outputs.
+
+Preprocessing and the other passes then meet one kind of detector. `layouts.arrange` ends this.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import onnx_ir as ir
+
+from ortops.converter.conversion import Conversion
+from ortops.converter.frontends.blocks.suppression import corners
+from ortops.converter.graph import Tensor, building, op
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.models import values_by_name
+from ortops.converter.graph.shapes import cast, concat, reshape, split, transpose
+from ortops.converter.passes.deploy import raw
+from ortops.core.options import Layout, Options
+from ortops.core.suppression import Suppression
+from ortops.errors import ConversionError
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    """What is to become of the boxes and scores."""
+
+    layout: Layout  # None is the table of detections
+    rows: int | None = None
+    name: str = "detections"  # the table's
+    layer: str = "nms"
+    position: int = 0  # the table's, among the outputs
+
+
+def expose_boxes(conversion: Conversion, options: Options) -> Arrangement | None:
+    """Replace the detector's outputs by those that `decoding.boxes` and `.scores` then name."""
+    graph, decoding = conversion.model.graph, conversion.decoding
+    conversion.decoding = replace(decoding, maps=[])  # only "raw" keeps them
+    wants_table = bool(options.max_detections or (options.nms and not options.layout))
+    layout = options.layout or (None if wants_table else decoding.layout)
+    if not (layout or wants_table or (decoding.detections and not decoding.heads)):
+        return None
+    if decoding.decoder:
+        raw.append_decoder(conversion)
+    with building(graph) as builder:
+        builder.scope = "boxes"
+        if (parts := _parts(conversion, decoding.maps)) is None:
+            conversion.decoding = replace(conversion.decoding, boxes=None, scores=None)
+            _check_nothing_is_asked(conversion, options)
+            return None
+        boxes, scores = map(op.Identity, parts[:2])
+        maps = raw.expose_maps(conversion, decoding.maps) if layout == "raw" else []
+    replaced, others = parts[2], [y for y in graph.outputs if y not in parts[2]]
+    rows = options.max_detections or conversion.options.get("max_detections")
+    arrangement = Arrangement(layout, None if layout else rows)
+    if (table := replaced[0]).name in decoding.detections and (node := table.producer()):
+        place = graph.outputs.index(table)
+        arrangement = replace(
+            arrangement, name=str(table.name), layer=layer_of(node), position=place
+        )
+    graph.outputs[:] = [boxes, scores, *maps, *others]
+
+    usual = Suppression(0.45, score_threshold=0.25, distance_power=decoding.distance_power)
+    own = asdict(usual) if decoding.heads else decoding.suppression
+    conversion.decoding = replace(
+        conversion.decoding,
+        layout="boxes",
+        boxes=boxes.name,
+        scores=scores.name,
+        suppression={**own, **(options.nms.given if options.nms else {})},
+        heads=[],
+        detections=[name for name in decoding.detections if name != table.name],
+        decoder=None,
+    )
+    return arrangement
+
+
+def _parts(
+    conversion: Conversion, maps: Sequence[Mapping[str, Any]]
+) -> tuple[Tensor, Tensor, Sequence[ir.Value]] | None:
+    """Return the boxes, the scores, and the outputs that stand for them now."""
+    graph, decoding = conversion.model.graph, conversion.decoding
+    values, outputs = values_by_name(graph), graph.outputs
+    if decoding.heads:
+        heads = [values[name] for name in decoding.heads]
+        if len({head.sizes[2] for head in heads}) > 1:
+            raise ConversionError("its heads cannot be joined: their numbers of classes differ")
+        parts = [split(head, [2, 2, 1, head.fixed(2) - 5], 2) for head in heads]
+        centre, size, scores = (concat([part[i] for part in parts], 1) for i in (0, 1, 3))
+        return corners(centre, size), scores, heads
+    if decoding.layout == "ultralytics":
+        table = transpose(values[str(outputs[0].name)], 0, 2, 1)
+        centre, size, scores = split(table, [2, 2, table.fixed(2) - 4], 2)
+        pixels = input_pixels(graph)
+        return corners(centre / pixels, size / pixels), scores, outputs[:1]
+    boxes, scores = values.get(str(decoding.boxes)), values.get(str(decoding.scores))
+    if boxes is None or scores is None:
+        return None
+    if decoding.layout == "raw":
+        return boxes, scores, [values[name] for head in maps for name in head["outputs"]]
+    if decoding.layout:
+        shared = boxes.rank == 4 and boxes.sizes[2] == 1
+        return reshape(boxes, [*boxes.dims[:2], 4]) if shared else boxes, scores, outputs[:2]
+    tables = [values[name] for name in decoding.detections]
+    is_theirs = len(tables) == 1 and boxes in raw.ancestors(tables)
+    return (boxes, scores, tables) if is_theirs else None
+
+
+def input_pixels(graph: ir.Graph) -> Tensor:
+    """Return the width and height of the first input that is a picture."""
+    for x in graph.inputs:
+        if isinstance(x, Tensor) and x.rank == 4:
+            height, width = x.dims[1:3] if x.dtype == ir.DataType.UINT8 else x.dims[2:]
+            return cast([width, height])
+    raise ConversionError("layout='ultralytics' measures in pixels, but no input is a picture")
+
+
+def _check_nothing_is_asked(conversion: Conversion, options: Options) -> None:
+    """A detection layer whose parts are of no use here has obeyed `nms` and the rows by itself."""
+    decoding, rule = conversion.decoding, conversion.decoding.suppression
+    if not decoding.detections and not rule:
+        asked = "layout" if options.layout else "nms" if options.nms else "max_detections"
+        raise ConversionError(f"{asked}= needs a detection head or layer among the outputs")
+    if options.layout:
+        raise ConversionError(
+            "layout= needs one detection layer among the outputs, with boxes of four corners "
+            "from 0 to 1; cut the net with outputs=, or convert it from its definition again"
+        )
+    held = {**(conversion.options.get("nms") or {}), **rule}
+    if options.nms and options.nms.given.items() - held.items():
+        raise ConversionError("this model holds its own suppression, whose thresholds are fixed")
+    if options.max_detections and not rule:
+        raise ConversionError("this model holds its own suppression, whose rows cannot be fixed")

@@ -1,0 +1,88 @@
+"""Give a detector's boxes and scores the form that their reader wants."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops.converter.conversion import Conversion
+from ortops.converter.frontends.blocks.detections import detection_table
+from ortops.converter.graph import Tensor, building, current, op
+from ortops.converter.graph.models import values_by_name
+from ortops.converter.graph.rewriting import apply, drop_identities, prune
+from ortops.converter.graph.shapes import concat, reshape, split, transpose
+from ortops.converter.passes.deploy import raw
+from ortops.converter.passes.deploy.boxes import Arrangement, input_pixels
+from ortops.converter.passes.simplify.constants import fold_constants
+from ortops.core.suppression import Suppression
+from ortops.errors import ConversionError
+
+
+def arrange(conversion: Conversion, wanted: Arrangement | None) -> None:
+    """Replace the outputs that `expose_boxes` made by the wanted ones."""
+    if wanted is None:
+        return
+    model, decoding = conversion.model, replace(conversion.decoding, layout=wanted.layout)
+    graph, rule = model.graph, Suppression(**decoding.suppression)
+    values = values_by_name(graph)
+    boxes, scores = values[str(decoding.boxes)], values[str(decoding.scores)]
+    if boxes.rank == 4 and wanted.layout in ("boxes", "ultralytics"):
+        raise ConversionError(
+            f"each class has boxes of its own, which layout={wanted.layout!r} cannot hold; "
+            "'deepstream' and 'raw' can"
+        )
+    position, outputs = 0, {}
+    with building(graph) as builder:
+        builder.scope = wanted.layout or wanted.layer
+        match wanted.layout:
+            case None:
+                table = detection_table(boxes, scores, rule, wanted.rows)
+                position, outputs = wanted.position, {wanted.name: table}
+            case "boxes":
+                outputs = {"boxes": boxes, "scores": scores}
+            case "deepstream":
+                shared = boxes.rank == 3
+                corners = reshape(boxes, [*boxes.dims[:2], 1, 4]) if shared else boxes
+                outputs = {"boxes": corners, "scores": scores}
+            case "ultralytics":
+                outputs = {"output0": _ultralytics(graph, boxes, scores, rule)}
+            case "raw":
+                names = [name for head in decoding.maps for name in head["outputs"]]
+                decoding = replace(decoding, decoder=raw.cut_decoder(model, names, [boxes, scores]))
+        others = [y for y in graph.outputs if y not in (boxes, scores)]
+        graph.outputs[:] = [*others[:position], *outputs.values(), *others[position:]]
+        for name, y in outputs.items():
+            _name_output(y, name, values.get(name))
+
+    # Behind a table they keep their names, so that a reopened file can be suppressed anew.
+    named = [outputs.get("boxes", boxes).name, scores.name]
+    found = [None, None] if wanted.layout in ("raw", "ultralytics") else named
+    tables = [*decoding.detections, *([] if wanted.layout else [table.name])]
+    conversion.decoding = replace(decoding, boxes=found[0], scores=found[1], detections=tables)
+    if wanted.rows:
+        conversion.options["max_detections"] = wanted.rows
+    if not wanted.layout and conversion.framework == "darknet":
+        thresholds = {
+            key: decoding.suppression[key] for key in ("score_threshold", "iou_threshold")
+        }
+        conversion.options["nms"] = thresholds
+    apply([prune, fold_constants, drop_identities], model)
+
+
+def _name_output(y: ir.Value, name: str, holder: ir.Value | None) -> None:
+    """An inner tensor gives its name up; an input or another output does not."""
+    if holder is None or holder is y:
+        y.name = name
+    elif holder.is_graph_input() or holder.is_graph_output():
+        y.name = current().unique(name)
+    else:
+        holder.name, y.name = current().unique(name), name
+
+
+def _ultralytics(graph: ir.Graph, boxes: Tensor, scores: Tensor, rule: Suppression) -> Tensor:
+    """Its readers take each box's highest score, so a background's must be zero."""
+    if rule.background is not None:
+        scores = scores * (np.arange(scores.fixed(2)) != rule.background)
+    (low, high), pixels = split(boxes, [2, 2], 2), input_pixels(graph)
+    columns = [(low + high) * op.Mul(pixels, 0.5), (high - low) * pixels, scores]
+    return transpose(concat(columns, 2), 0, 2, 1)
