@@ -1,123 +1,34 @@
-"""The open graph, the tensors in it, and `op`, which adds nodes to it."""
+"""The open graph: its names, its constants, and the sizes that it has computed."""
 
 from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
 from ortops.converter import limits
-from ortops.converter.graph.inference import infer_outputs
+from ortops.converter.graph.formulas import Formula
+from ortops.converter.graph.tensor import (
+    Dim,
+    Operand,
+    Tensor,
+    common_type,
+    converted,
+    current,
+    op,
+    open_builder,
+)
 from ortops.errors import ConversionError
 
-Array: TypeAlias = npt.NDArray[Any]
-
 LAYER = "ortops.layer"  # the key of a node's metadata that names the layer that it stands for
+_VALUE_SHAPED = ("Compress", "Loop", "NonMaxSuppression", "NonZero", "TopK", "Unique")
 SHARED_SIZE = 64  # constants up to this size are stored once per value
-
-
-class Tensor(ir.Value):
-    """A value in the graph, with arithmetic that adds nodes."""
-
-    __array_ufunc__ = None  # makes `array * tensor` call __rmul__
-    symbol: str | None = None  # on a Dim: the name of the size that it holds
-
-    @property
-    def sizes(self) -> tuple[int | None, ...]:
-        """The shape, with None for what only a run can tell."""
-        assert self.shape is not None
-        return tuple(size if isinstance(size, int) else None for size in self.shape)
-
-    @property
-    def dims(self) -> tuple[Dim, ...]:
-        """The shape, fit for arithmetic whether or not it is known."""
-        return current().dims(self)
-
-    @property
-    def rank(self) -> int:
-        return len(self.sizes)
-
-    def fixed(self, axis: int) -> int:
-        """Return a size that must be known now, such as a channel count."""
-        if (size := self.sizes[self.axis(axis)]) is None:
-            raise ConversionError(
-                f"axis {axis} of its input {self.shape} must have a fixed size; "
-                "give a number in the input shape"
-            )
-        return size
-
-    def axis(self, axis: int) -> int:
-        """Check an axis that may count from the end, and count it from the start."""
-        if not -self.rank <= axis < self.rank:
-            raise ConversionError(f"axis {axis} is out of range for the shape {self.shape}")
-        return axis % self.rank
-
-    def shaped(self, dims: Iterable[Dim | None]) -> Tensor:
-        """Record a shape that ONNX cannot infer. It must be certain: runtimes rely on it."""
-        self.shape = ir.Shape([d.symbol if isinstance(d, Tensor) else d for d in dims])
-        return self
-
-    def _like(self, other: Operand) -> Operand:
-        assert self.dtype is not None
-        return other if isinstance(other, ir.Value) else np.asarray(other, self.dtype.numpy())
-
-    def __add__(self, other: Operand) -> Tensor:
-        return self if _equals(other, 0) else op.Add(self, self._like(other))
-
-    def __sub__(self, other: Operand) -> Tensor:
-        return self if _equals(other, 0) else op.Sub(self, self._like(other))
-
-    def __mul__(self, other: Operand) -> Tensor:
-        return self if _equals(other, 1) else op.Mul(self, self._like(other))
-
-    def __truediv__(self, other: Operand) -> Tensor:
-        return self if _equals(other, 1) else op.Div(self, self._like(other))
-
-    def __rsub__(self, other: Operand) -> Tensor:
-        return op.Sub(self._like(other), self)
-
-    def __rtruediv__(self, other: Operand) -> Tensor:
-        return op.Div(self._like(other), self)
-
-    def __neg__(self) -> Tensor:
-        return op.Neg(self)
-
-    def __gt__(self, other: Operand) -> Tensor:
-        return op.Greater(self, self._like(other))
-
-    def __lt__(self, other: Operand) -> Tensor:
-        return op.Less(self, self._like(other))
-
-    def __and__(self, other: Operand) -> Tensor:
-        return op.And(self, other)
-
-    def __or__(self, other: Operand) -> Tensor:
-        return op.Or(self, other)
-
-    def __invert__(self) -> Tensor:
-        return op.Not(self)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-    # Div truncates integers, which is floor division for sizes.
-    __floordiv__ = __truediv__
-    __rfloordiv__ = __rtruediv__
-
-
-# A size: a number where it is known now, else an int64 tensor of shape [1] that computes it.
-Dim: TypeAlias = int | Tensor
-Operand: TypeAlias = ir.Value | Array | float | Sequence[float | Tensor]
-
-
-def _equals(operand: Operand, number: int) -> bool:
-    return isinstance(operand, int | float) and operand == number
 
 
 def layer_of(node: ir.Node) -> str:
@@ -145,6 +56,13 @@ class Builder:
         self._computed = 0
         self._constants: dict[object, Tensor] = {}
         self._dims: ChainMap[Tensor, tuple[Dim, ...]] = ChainMap()
+        self._formulas: ChainMap[Formula, Tensor] = ChainMap()
+        self.in_plugin = False
+        self.sources: dict[str, tuple[ir.Value, int]] = {}  # each symbol's first input and axis
+        for x in graph.inputs:
+            for axis, size in enumerate(x.shape or ()):
+                if not isinstance(size, int) and size.value:
+                    self.sources.setdefault(size.value, (x, axis))
 
     def unique(self, wish: str) -> str:
         name = wish
@@ -187,7 +105,8 @@ class Builder:
         if isinstance(operand, ir.Value):
             return operand
         if isinstance(operand, Sequence) and any(isinstance(item, Tensor) for item in operand):
-            return op.Concat(*(d if isinstance(d, Tensor) else [d] for d in operand), axis=0)
+            parts: list[Operand] = [d if isinstance(d, Tensor) else [d] for d in operand]
+            return op.Concat(*(converted(d, common_type(parts)) for d in parts), axis=0)
         return self.constant(np.asarray(operand))
 
     def node(
@@ -204,6 +123,9 @@ class Builder:
         values = [None if operand is None else self.value(operand) for operand in inputs]
         settings = [_attribute(key, value) for key, value in attributes.items()]
         node = ir.Node(domain, op_type, values, settings, outputs=results, name=name)
+        if op_type in _VALUE_SHAPED or any(getattr(x, "follows_values", 0) for x in values):
+            for result in results:
+                result.follows_values = True
         node.metadata_props[LAYER] = self.scope
         self.graph.append(node)
         self.root.opset_imports.setdefault(domain, 1)
@@ -213,15 +135,32 @@ class Builder:
         if x not in self._dims:
             assert x.shape is not None
             dims: list[Dim] = []
-            shape = op.Shape(x) if None in x.sizes else None
             for axis, size in enumerate(x.shape):
                 if isinstance(size, int):
                     dims.append(size)
+                elif formula := self.formula(size.value):
+                    dims.append(self.computed(formula))
                 else:
-                    dims.append(dim := op.Gather(shape, [axis]))
-                    dim.symbol = size.value
+                    dims.append(_measured(x, axis, size.value))
             self._dims[x] = tuple(dims)
         return self._dims[x]
+
+    def formula(self, name: str | None) -> Formula | None:
+        """Return how a named size follows from an input's, if it does."""
+        formula = Formula.parse(name)
+        return formula if formula and formula.symbol in self.sources else None
+
+    def computed(self, formula: Formula) -> Tensor:
+        """Compute a size from the input's. Asking a map would keep its node from being fused."""
+        size = self._formulas.get(formula)
+        if size is None or (node := size.producer()) is None or node.graph is None:
+            if formula == (root := Formula(formula.symbol)):
+                size = _measured(*self.sources[formula.symbol], formula.symbol)
+            else:
+                quotient = (self.computed(root) + formula.offset) // formula.divisor
+                size = quotient * formula.factor + formula.addend
+            self._formulas[formula], size.is_count = size, True
+        return size
 
     def forget_dims(self) -> None:
         """Call this after removing nodes, which may have computed sizes."""
@@ -230,12 +169,19 @@ class Builder:
     @contextmanager
     def inside(self, body: ir.Graph) -> Iterator[None]:
         """Append to the body of a loop for a while."""
-        outer = self.graph, self._dims
+        outer = self.graph, self._dims, self._formulas
         self.graph, self._dims = body, self._dims.new_child()
+        self._formulas = self._formulas.new_child()
         try:
             yield
         finally:
-            self.graph, self._dims = outer
+            self.graph, self._dims, self._formulas = outer
+
+
+def _measured(x: ir.Value, axis: int, name: str | None) -> Tensor:
+    size = op.Gather(op.Shape(x), [axis])
+    size.symbol, size.is_count = name, True
+    return size
 
 
 def _attribute(name: str, value: Any) -> ir.Attr:
@@ -244,37 +190,11 @@ def _attribute(name: str, value: Any) -> ir.Attr:
     return ir.convenience.convert_attribute(name, value)
 
 
-class _Operators:
-    """`op.Conv(x, weights, strides=[2, 2])`: any ONNX operator; arrays become constants."""
-
-    def __getattr__(self, op_type: str) -> Callable[..., Tensor]:
-        if not op_type[0].isupper():
-            raise AttributeError(op_type)
-        return lambda *inputs, **attributes: self.several(1, op_type, *inputs, **attributes)[0]
-
-    def several(
-        self, count: int, op_type: str, *inputs: Operand | None, **attributes: Any
-    ) -> tuple[Tensor, ...]:
-        """Add an operator that has `count` outputs."""
-        builder = current()
-        outputs = builder.node(op_type, inputs, attributes, count)
-        infer_outputs(builder.graph[-1], builder.opset)
-        return outputs
-
-
-op = _Operators()
-_open: ContextVar[Builder] = ContextVar("builder")
-
-
-def current() -> Builder:
-    return _open.get()
-
-
 @contextmanager
 def building(graph: ir.Graph, reserved: Iterable[str] = ()) -> Iterator[Builder]:
     """Make `graph` the one that `op` appends to. No new value takes a reserved name."""
-    token = _open.set(Builder(graph, reserved))
+    token = open_builder.set(Builder(graph, reserved))
     try:
         yield current()
     finally:
-        _open.reset(token)
+        open_builder.reset(token)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import onnx
 import onnx_ir as ir
 
+from ortops.converter.graph.formulas import Formula
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 # Shapes, axes, pads and scales are short; inference never reads the values of anything longer.
@@ -32,6 +34,38 @@ def infer_outputs(node: ir.Node, opset: int) -> None:
         raise ConversionError(f"{node.op_type} cannot take {shapes}: {reason}") from error
     for value, (dtype, shape, _) in zip(node.outputs, outputs, strict=True):
         value.type, value.shape = ir.TensorType(dtype), None if shape is None else ir.Shape(shape)
+    _name_sides(node)
+
+
+def _name_sides(node: ir.Node) -> None:
+    """ONNX gives up on a symbolic size that an operator changes. Follow it by its formula."""
+    x = node.inputs[0] if node.inputs else None
+    for y in node.outputs:
+        if x is None or x.shape is None or y.shape is None or not y.shape.has_unknown_dim():
+            continue
+        sizes = list(named_sizes(y.shape))
+        for axis, size in enumerate(named_sizes(x.shape)[2 : len(sizes)], 2):
+            formula = Formula.parse(size) if isinstance(size, str) else None
+            if formula and sizes[axis] is None and (side := _side(node, axis - 2, formula)):
+                sizes[axis] = str(side)
+        y.shape = ir.Shape(sizes)
+
+
+def _side(node: ir.Node, axis: int, size: Formula) -> Formula | None:
+    if window := Window.read(node):
+        spare, stride = window.spare(axis), window.strides[axis]
+        if node.op_type != "ConvTranspose":
+            return (size + (spare + stride)) // stride
+        plain = not {"output_padding", "output_shape"} & node.attributes.keys()
+        return grown + (-spare - stride) if plain and (grown := size * stride) else None
+    if node.op_type in ("DepthToSpace", "SpaceToDepth"):
+        block = node.attributes.get_int("blocksize", 1)
+        return size * block if node.op_type == "DepthToSpace" else size // block
+    scales = node.inputs[2] if node.op_type == "Resize" and "axes" not in node.attributes else None
+    if scales is not None and scales.const_value is not None and scales.const_value.size:
+        scale = float(scales.const_value.numpy()[axis + 2])
+        return size * int(scale) if scale.is_integer() else None
+    return None
 
 
 def _describe(value: ir.Value) -> _Described:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.graph.builder import Dim, Tensor, current, op
 from ortops.converter.graph.shapes import BOOL, INT64
+from ortops.converter.graph.tensor import Dim, Tensor, current, op
 
 
 def loop(

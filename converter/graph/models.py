@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from ortops import __version__
-from ortops.converter.graph.builder import Tensor
+from ortops.converter.graph.tensor import Tensor
 
 
 def new_input(

@@ -1,12 +1,14 @@
 """Size arithmetic and data movement that work alike on known and on symbolic sizes."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.graph.builder import Dim, Operand, Tensor, current, op
+from ortops.converter.graph.checks import require, require_equal, size_of
+from ortops.converter.graph.tensor import Dim, Operand, Tensor, current, op
 from ortops.errors import ConversionError
 
 FLOAT, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.INT64, ir.DataType.BOOL
@@ -36,7 +38,9 @@ def cast(x: Operand, dtype: ir.DataType = FLOAT) -> Tensor:
 
 def arange(count: Dim) -> Tensor:
     limit = op.Squeeze(count, [0]) if isinstance(count, Tensor) else count
-    return op.Range(0, limit, 1).shaped([count])
+    numbers = op.Range(0, limit, 1).shaped([count])
+    numbers.is_count = True
+    return numbers
 
 
 def nchw(x: Tensor) -> tuple[Dim, Dim, Dim, Dim]:
@@ -79,15 +83,18 @@ def expand(x: Operand, dims: Sequence[Dim]) -> Tensor:
     return op.Expand(x, list(dims)).shaped(dims)
 
 
+def _shown(size: Dim) -> object:
+    return size.symbol or "some" if isinstance(size, Tensor) else size
+
+
 def narrow(x: Tensor, axis: int, start: Dim, length: Dim, step: Dim = 1) -> Tensor:
     """Take `length` entries along an axis."""
     axis = x.axis(axis)
-    size, stop = x.dims[axis], start + (length - 1) * step + 1
-    if isinstance(size, int) and isinstance(stop, int):
-        if stop > size:
-            raise ConversionError(f"it reads {stop} entries of axis {axis} of {x.shape}")
-        if length == size:
-            return x
+    size, stop = x.dims[axis], start + length if step == 1 else (length - 1) * step + (start + 1)
+    for value, least in ((size, stop), (start, 0), (length, 1)):
+        require(value, least, f"it reads {_shown(stop)} entries of axis {axis} of {x.shape}")
+    if isinstance(length, int) and length == size and isinstance(stop, int):
+        return x
     dims = [length if index == axis else dim for index, dim in enumerate(x.dims)]
     return op.Slice(x, [start], [stop], [axis], [step]).shaped(dims)
 
@@ -96,6 +103,8 @@ def split(x: Tensor, lengths: Sequence[Dim], axis: int) -> tuple[Tensor, ...]:
     axis = x.axis(axis)
     if len(lengths) == 1:
         return (x,)
+    for length in (length for length in lengths if isinstance(length, Tensor)):
+        require(length, 1, "a part is empty")
     parts = op.several(len(lengths), "Split", x, list(lengths), axis=axis)
     return tuple(
         part.shaped([*x.dims[:axis], length, *x.dims[axis + 1 :]])
@@ -111,6 +120,9 @@ def check_joinable(parts: Sequence[Tensor], apart_from: int | None = None) -> No
     ):
         shapes = " and ".join(str(part.shape) for part in parts)
         raise ConversionError(f"the shapes {shapes} do not join; check its inputs and their size")
+    if apart_from is None:  # Concat checks for itself, but arithmetic would broadcast
+        for part, axis in itertools.product(parts[1:], range(parts[0].rank)):
+            require_equal(size_of(parts[0], axis), size_of(part, axis), "the shapes do not join")
 
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:

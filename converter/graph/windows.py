@@ -1,13 +1,10 @@
 """The sliding window of a convolution or a pool."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Any
 
 import onnx_ir as ir
-
-from ortops.converter.graph.builder import Dim, Tensor
-from ortops.errors import ConversionError
 
 
 @dataclass(frozen=True)
@@ -64,15 +61,6 @@ class Window:
         span = (self.kernel[axis] - 1) * self.dilations[axis] + 1
         return self.before[axis] + self.after[axis] - span
 
-    def positions(self, axis: int, size: Dim) -> Dim:
-        return (size + self.spare(axis)) // self.strides[axis] + 1
-
-    def fitted(self, x: Tensor) -> Self:
-        """Drop the end padding that no window reaches."""
-        after = list(self.after)
-        for axis, size in enumerate(x.sizes[2:]):
-            if size is not None:
-                if (room := size + self.spare(axis)) < 0:
-                    raise ConversionError(f"its input {x.shape} is smaller than its window")
-                after[axis] = max(0, after[axis] - room % self.strides[axis])
-        return replace(self, after=after)
+    def positions(self, axis: int, size: Any) -> Any:
+        """Count the windows along an axis whose size is a number or a `Dim`."""
+        return (size + (self.spare(axis) + self.strides[axis])) // self.strides[axis]

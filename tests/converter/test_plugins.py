@@ -9,19 +9,14 @@ import pytest
 from nets import ROOT, cfg, close, layer, noise, prototxt, run
 
 import ortops
-from ortops.converter import caffe_layer, darknet_layer, numpy_layer, op
+from ortops.converter import caffe_layer, darknet_layer, numpy_layer, op, shapes
+from ortops.testing import layer_model
 
 CROPPED = prototxt(
     layer("Pooling", "small", extra="pooling_param { kernel_size: 5 }"),
     layer("Crop", "crop", "data small"),
 )
 DOCUMENTED = re.findall(r"```python\n(.*?Crop.*?)```", (ROOT / "docs/plugins.md").read_text(), re.S)
-
-
-@pytest.fixture(autouse=True)
-def own_registries(monkeypatch):
-    for registry in (caffe_layer, darknet_layer):
-        monkeypatch.setattr(registry, "_rules", dict(registry._rules))
 
 
 @pytest.mark.parametrize("index", [0, 1], ids=["nodes", "numpy"])
@@ -91,3 +86,61 @@ def test_a_failing_plugin_is_placed():
     caffe_layer("Broken")(lambda x: {}["key"])
     with pytest.raises(ortops.ConversionError, match=r":2: layer 'y' \(Broken\): KeyError"):
         ortops.convert(prototxt(layer("Broken", "y")))
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "x // 2",
+        "x % 2",
+        "7 // x",
+        "x ** 2",
+        "abs(x) * (x >= 3)",
+        "x * n",
+        "x * (n * 0.5)",
+        "x + n / 2",
+        "x + (n - 8) // 2",
+        "x + (1 - n) // 3 + -n % 3",
+        "x + 11 // n + 11 % n + 1 / n",
+        "x + n // 1.5",
+    ],
+)
+def test_arithmetic_is_pythons(formula, symbolic):
+    caffe_layer("Sums")(lambda x: eval(formula, {"x": x, "n": x.dims[1]}))
+    x = np.float32([[-3, -0.5, 1, 3, 5]])
+    model = layer_model("Sums", [1, "W" if symbolic else 5])
+    close(run(model, x)[0], eval(formula, {"x": x, "n": 5}))
+
+
+def test_python_cannot_decide_on_a_symbolic_size():
+    caffe_layer("Decides")(lambda x: x * min(x.dims[1], 4))
+    with pytest.raises(ortops.ConversionError, match=r"shapes\.minimum"):
+        layer_model("Decides", [1, "W"])
+
+
+def test_functions_of_one_name_stay_apart():
+    def scaling(factor):
+        def forward(x):
+            return x * factor
+
+        return forward
+
+    caffe_layer("Double")(numpy_layer(scaling(2)))
+    caffe_layer("Negate")(numpy_layer(scaling(-1)))
+    model = ortops.convert(prototxt(layer("Double", "a"), layer("Negate", "b")))
+    x = noise(1, 3, 8, 8)
+    close(run(model, x), [2 * x, -x])
+
+
+def test_a_plugin_can_be_a_head_a_loss_or_a_dialect():
+    darknet_layer("rows", role="head")(lambda x: shapes.reshape(x, [1, 8, 8]))
+    model = ortops.convert(cfg("[rows]", shape=(1, 8, 8)), nms=True)
+    assert [y.name for y in model.graph.output] == ["detections"]
+    caffe_layer("Judge", role="loss")(lambda x: x)
+    text = prototxt(layer("TanH", "y"), layer("Judge", "verdict", "y"))
+    assert [y.name for y in ortops.convert(text).graph.output] == ["y"]
+    caffe_layer.dialect("mine")("TanH")(lambda x: x * 2)
+    x = noise(1, 3, 8, 8)
+    close(run(ortops.convert(text, dialect="mine"), x)[0], 2 * x)
+    close(run(ortops.convert(text), x)[0], np.tanh(x))

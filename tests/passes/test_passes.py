@@ -14,7 +14,6 @@ from ortops.converter.graph.shapes import arange, cast, flatten, reshape
 from ortops.converter.passes.simplify import SIMPLIFY
 from ortops.converter.passes.simplify.affine import fold_affine
 from ortops.converter.passes.simplify.constants import fold_constants
-from ortops.converter.passes.simplify.symbols import name_sizes
 from ortops.converter.passes.simplify.views import drop_round_trips
 
 SHAPE = (2, 4, 9, 11)
@@ -82,7 +81,7 @@ def test_named_sizes_are_the_true_ones(side):
         right = pool(conv(conv(x, 4, 1, 2), 4, 3), 2, 2)
         return [left + right, cast(left.dims[2:]), cast(conv(right, 4, 2, 3, 0).dims[2:])]
 
-    model = check(name_sizes, net, (1, 4, side, side + 3), symbolic=True)
+    model = check(simplify, net, (1, 4, side, side + 3), symbolic=True)
     (total,) = (node for node in nodes(model, "Add") if len(node.outputs[0].shape) == 4)
     assert total.inputs[0].shape == total.inputs[1].shape
     assert total.inputs[0].shape[2].value == "(H+1)//4"

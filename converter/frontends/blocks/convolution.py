@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ortops.converter.graph import Array, Tensor, current, op
+from ortops.converter.graph.checks import raises_below, require, size_of
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
@@ -25,6 +26,7 @@ def convolve(
         lack = 0 if size is None else -window.spare(axis) - size
         if lack >= window.strides[axis]:
             raise ConversionError(f"its input {x.shape} is smaller than its kernel")
+        raises_below(size_of(x, 2 + axis), 1 - window.spare(axis) - window.strides[axis])
         # Both frameworks round the output size towards zero, and so still give one position.
         after[axis] += max(lack, 0)
     operands = [kernel] if bias is None else [kernel, bias]
@@ -39,7 +41,10 @@ def deconvolve(
     x: Tensor, kernel: Array, bias: Array | None, window: Window, groups: int = 1
 ) -> Tensor:
     inputs = [x, kernel] if bias is None else [x, kernel, bias]
-    return op.ConvTranspose(*inputs, group=groups, **_spelled_out(window))
+    y = op.ConvTranspose(*inputs, group=groups, **_spelled_out(window))
+    for axis in range(2, y.rank):
+        require(size_of(y, axis), 1, f"its input {x.shape} is too small and leaves no output")
+    return y
 
 
 def unfold(x: Tensor, window: Window) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.checks import require, size_of
 from ortops.converter.graph.shapes import pad
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
@@ -12,8 +13,19 @@ from ortops.errors import ConversionError
 LOWEST = float(np.finfo(np.float32).min)
 
 
+def fitted(pool: Window, x: Tensor) -> Window:
+    """Drop the end padding that no window reaches."""
+    after = list(pool.after)
+    for axis, size in enumerate(x.sizes[2:]):
+        problem = f"its input {x.shape} is smaller than its window"
+        require(size_of(x, 2 + axis), -pool.spare(axis), problem)
+        if size is not None:
+            after[axis] = max(0, after[axis] - (size + pool.spare(axis)) % pool.strides[axis])
+    return replace(pool, after=after)
+
+
 def max_pool(x: Tensor, pool: Window) -> Tensor:
-    pool = pool.fitted(x)
+    pool = fitted(pool, x)
     if pool.has_empty_windows:  # MaxPool refuses them
         x = pad(x, pool.before, pool.after, LOWEST)
         pool = replace(pool, before=[0, 0], after=[0, 0])
@@ -22,7 +34,7 @@ def max_pool(x: Tensor, pool: Window) -> Tensor:
 
 def average_pool(x: Tensor, pool: Window, *, count_padding: bool = False) -> Tensor:
     """Average each window. Counted padding is as wide as `before`; any overhang never counts."""
-    pool = pool.fitted(x)
+    pool = fitted(pool, x)
     if pool.has_empty_windows:
         raise ConversionError("a window lies wholly outside the input and would average to NaN")
     count_padding &= any(pool.before)

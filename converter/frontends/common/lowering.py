@@ -16,6 +16,7 @@ from ortops.converter.frontends.common.dialects import Chooser
 from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.graph import Tensor, building, current, op
+from ortops.converter.graph.checks import SizeChecks, checking
 from ortops.converter.graph.models import new_input, new_model
 from ortops.core.metadata import Decoding
 from ortops.core.options import Options
@@ -61,17 +62,18 @@ class Lowering:
             hint = suggestion(name, names)
             raise ConversionError(f"blobs= names the layer {name!r}, which does not exist.{hint}")
         self._bind(keep_going)
-        with building(self.model.graph, reserved=self.outputs) as builder:
+        with building(self.model.graph, reserved=self.outputs) as builder, checking() as checks:
             for record in self.records:
                 if self.problems and not keep_going:
                     break
                 if record not in self.problems and all(b in self.tensors for b in record.inputs):
                     builder.scope = record.name or record.type
                     try:
-                        self._lower(record)
+                        self._lower(record, checks)
                     except Exception as error:  # a plugin's function may raise anything
                         text = str(error) if isinstance(error, ValueError) else repr(error)
                         self.problems[record], self.failed = [record.says(text)], True
+                        builder.in_plugin = False
             for name, blob in self.outputs.items():
                 if blob in self.tensors:
                     builder.scope = blob.producer.name if blob.producer else name
@@ -93,15 +95,18 @@ class Lowering:
                 found = itertools.chain(*self.problems.values())
                 raise ConversionError(*list(found)[:_MOST_PROBLEMS], "(more problems follow)")
 
-    def _lower(self, record: Record) -> None:
+    def _lower(self, record: Record, checks: SizeChecks) -> None:
         graph, layer = self.model.graph, LayerContext(record, self)
         rule, arguments = self.bindings[record].rule, self.bindings[record].arguments
         assert rule
         inputs = [self.tensors[blob] for blob in record.inputs]
         previous = graph[-1] if len(graph) else None
+        current().in_plugin = rule.is_plugin
         with np.errstate(over="raise", invalid="raise", divide="raise"):
             result = rule.function(*[layer][: rule.takes_layer], *inputs, **arguments)
         results = list(result) if isinstance(result, Sequence) else [result]
+        current().in_plugin = False
+        results[:1] = [checks.after_layer(y) if isinstance(y, Tensor) else y for y in results[:1]]
         if len(results) != layer.top_count:
             raise ConversionError(f"it gives {len(results)} outputs, not {layer.top_count}")
         self.weights.finish_layer(record, len(layer.blobs))

@@ -4,6 +4,7 @@ import functools
 import inspect
 import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,11 @@ from ortops.converter.graph import Tensor
 from ortops.errors import ConversionError
 
 _TRIAL_SIZE = 32
+_LAYER_KEY = "(layer)"  # among a node's parameters; no field can have this name
+
+# An op is named after its function, and several plugins may call theirs `forward`. So each op has
+# a table of the functions of that name, by the layer type that they were registered for.
+_namesakes: dict[tuple[str, int, int], dict[str, Callable[..., Any]]] = {}
 
 
 def numpy_layer(function: Callable[..., Any] | None = None, *, outputs: int = 1) -> Any:
@@ -28,8 +34,18 @@ def numpy_layer(function: Callable[..., Any] | None = None, *, outputs: int = 1)
     if inspect.Parameter.VAR_POSITIONAL in kinds:
         raise TypeError(f"{function.__name__} must name each of its inputs")
     name, inputs = function.__name__, kinds.count(inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    table = _namesakes.setdefault((name, inputs, outputs), {})
     # Registered now, not at conversion, so that loading the plugin suffices to run a stored file.
-    domain = ops.python_op(name, function, inputs, outputs)
+    domain = ops.python_op(name, functools.partial(_dispatch, name, table), inputs, outputs)
+    key = f"{Path(function.__code__.co_filename).stem}.{function.__qualname__}"
+    shadowed, table[key] = table.get(key), function
+
+    def registered(layer_type: str) -> None:
+        nonlocal key
+        if "." in key:  # it goes by its first type from now on, and no longer by its file
+            del table[key]
+            table.update({key: shadowed} if shadowed else {})
+            table[key := layer_type.replace(".", " ")] = function
 
     @functools.wraps(function)
     def lower(*tensors: Tensor, **fields: Any) -> list[Tensor]:
@@ -38,9 +54,25 @@ def numpy_layer(function: Callable[..., Any] | None = None, *, outputs: int = 1)
         if len(results) != outputs:
             raise ConversionError(f"{name} gives {len(results)} arrays; say outputs={len(results)}")
         shapes = [_known_sizes(np.shape(result), tensors) for result in results]
-        return python_node(name, tensors, {"params": json.dumps(fields)}, shapes, domain)
+        params = json.dumps(fields | {_LAYER_KEY: key})
+        return python_node(name, tensors, {"params": params}, shapes, domain)
 
+    vars(lower)["registered"] = registered
     return lower
+
+
+def _dispatch(
+    name: str, table: dict[str, Callable[..., Any]], /, *arrays: Any, **fields: Any
+) -> Any:
+    key = fields.pop(_LAYER_KEY, None)  # the first release's files have none
+    if key is None and len(table) == 1:
+        [key] = table
+    if key not in table:
+        raise ValueError(
+            f"the model needs the function {name!r} of the layer {key or '(not recorded)'}, "
+            f"but those loaded are for {', '.join(table)}; load its plugin, and no namesake"
+        )
+    return table[key](*arrays, **fields)
 
 
 def _trial_input(x: Tensor) -> Any:

@@ -88,6 +88,8 @@ class Dialect(Mapping[str, Rule]):
             self._rules.update(dict.fromkeys(map(str.lower, types), rule))
             if rule.is_plugin:
                 plugins[self.framework, self.name, *types] = function, params, ignore, own, when
+                if hook := getattr(function, "registered", None):  # a NumPy layer learns its type
+                    hook(f"{self.name} {types[0]}")
             return function
 
         return register

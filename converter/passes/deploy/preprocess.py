@@ -75,6 +75,7 @@ def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> N
     for value in (data, *graph.initializers.values(), *(v for n in graph for v in n.outputs)):
         if value.name == picture.name:
             value.name = f"preprocess/{picture.name}"
+    graph.inputs[graph.inputs.index(data)] = picture
     with building(graph, reserved=[str(picture.name)]) as builder:
         builder.scope = "preprocess"
         x = cast(transpose(picture, 0, 3, 1, 2))
@@ -89,7 +90,6 @@ def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> N
             _restore_boxes(graph, decoding, size, scaled, margins)
         x = _normalized(x, settings)
         data.replace_all_uses_with(x)
-    graph.inputs[graph.inputs.index(data)] = picture
     graph.sort()
     if np.ndim(settings["mean"]) == 3:  # the graph holds the whole mean picture now
         settings["mean"] = np.mean(settings["mean"], axis=(1, 2)).tolist()

@@ -32,7 +32,7 @@ def settle(conversion: Conversion, preprocess: Preprocess) -> dict[str, Any]:
     if "resize" in given:  # that is the whole geometry
         for key in ("central_fraction", "crops_mean", "fill"):
             known.pop(key, None)
-    settings = _PLAIN | known | given
+    settings: dict[str, Any] = _PLAIN | known | given
     if "scale" in given and "mean_file" not in known:
         settings.setdefault("mean", 0)
     if "mean" not in settings:

@@ -3,7 +3,6 @@
 from ortops.converter.graph.rewriting import drop_identities, prune
 from ortops.converter.passes.simplify.affine import fold_affine
 from ortops.converter.passes.simplify.constants import fold_constants
-from ortops.converter.passes.simplify.symbols import name_sizes
 from ortops.converter.passes.simplify.views import drop_round_trips
 
 SIMPLIFY = (
@@ -11,6 +10,5 @@ SIMPLIFY = (
     fold_constants,  # before fold_affine, which needs constant scales
     fold_affine,
     drop_round_trips,
-    name_sizes,
-    drop_identities,  # last: the two before it leave some
+    drop_identities,  # last: drop_round_trips leaves some
 )

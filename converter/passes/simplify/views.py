@@ -3,6 +3,7 @@
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.checks import CHECK
 from ortops.converter.graph.rewriting import node_pass
 
 _VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -14,7 +15,12 @@ def drop_round_trips(node: ir.Node) -> Tensor | None:
     if shape is None or shape.has_unknown_dim():
         return None
     step: ir.Node | None = node
-    while step and step.op_type in _VIEWS and (x := step.inputs[0]):
+    while (
+        step
+        and step.op_type in _VIEWS
+        and CHECK not in step.metadata_props
+        and (x := step.inputs[0])
+    ):
         step = x.producer()
         # The Reshape after a Python kernel stays: it is what reports the kernel's failure.
         if step and step.domain:

@@ -16,6 +16,7 @@ from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, current, op
+from ortops.converter.graph.checks import require, require_equal, size_of
 from ortops.converter.graph.shapes import (
     cast,
     check_joinable,
@@ -54,10 +55,10 @@ def _aligned(x: Tensor, factor: Tensor, axis: int) -> Tensor:
     if not factor.rank:
         return factor
     axis = x.axis(axis)
-    spanned = x.sizes[axis : axis + factor.rank]
-    pairs = zip(spanned, factor.sizes, strict=False)
-    if len(spanned) < factor.rank or any(a and b and a != b for a, b in pairs):
-        raise ConversionError(f"the shapes {x.shape} and {factor.shape} do not join at axis {axis}")
+    problem = f"the shapes {x.shape} and {factor.shape} do not join at axis {axis}"
+    require(x.rank - axis, factor.rank, problem)
+    for own in range(factor.rank):
+        require_equal(size_of(x, axis + own), size_of(factor, own), problem)
     return unsqueeze(factor, *range(factor.rank, x.rank - axis))
 
 

@@ -1,14 +1,16 @@
 """Pooling with Caffe's rounding."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum
 
-from ortops.converter.frontends.blocks.pooling import LOWEST, average_pool, max_pool
+from ortops.converter.frontends.blocks.pooling import LOWEST, average_pool, fitted, max_pool
 from ortops.converter.frontends.caffe.layers.convolution import per_axis
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.checks import require
 from ortops.converter.graph.shapes import (
     cast,
     concat,
@@ -63,17 +65,26 @@ def pooling(
         after = [p + s - 1 for p, s in zip(before, strides, strict=True)]
         # With padding Caffe drops a last window that misses the input. Without, it keeps one,
         # which only a plain maximum can express.
+        whole = Window(kernel, strides, before, after)
         if any(before) or with_mask or (pool is not Method.MAX and None in x.sizes[2:]):
             after = [min(end, k - 1) for end, k in zip(after, kernel, strict=True)]
+        if not (any(before) or with_mask):
+            _require_same_windows(x, whole, replace(whole, after=after))
     window = Window(kernel, strides, before, after)
     if with_mask:
-        values, places = op.several(2, "MaxPool", x, **window.fitted(x).attributes)
+        values, places = op.several(2, "MaxPool", x, **fitted(window, x).attributes)
         return [values, cast(op.Mod(places, height * width))]
     if pool is Method.STOCHASTIC:  # at test time, each value weighs as much as itself
         return average_pool(x * x, window) / (average_pool(x, window) + 1e-37)
     return (
         max_pool(x, window) if pool is Method.MAX else average_pool(x, window, count_padding=True)
     )
+
+
+def _require_same_windows(x: Tensor, whole: Window, clipped: Window) -> None:
+    for axis in range(x.rank - 2) if whole != clipped else ():
+        kept, wanted = (window.positions(axis, x.dims[2 + axis]) for window in (clipped, whole))
+        require(kept, wanted, "a window lies wholly outside the input and would average to NaN")
 
 
 @caffe_layer("SPP")
@@ -86,11 +97,8 @@ def spatial_pyramid(x: Tensor, *, pyramid_height: Count, pool: Method = Method.M
     for bins in (2**level for level in range(pyramid_height)):
         kernel = [(size + bins - 1) // bins for size in sizes]
         spare = [k * bins - size for k, size in zip(kernel, sizes, strict=True)]
-        if any(
-            isinstance(k, int) and isinstance(s, int) and s + 1 >= 2 * k
-            for k, s in zip(kernel, spare, strict=True)
-        ):
-            raise ConversionError(f"its input {x.shape} is too small for {bins} bins a side")
+        for k, s in zip(kernel, spare, strict=True):
+            require(k * 2, s + 2, f"its input {x.shape} is too small for {bins} bins a side")
         padded = pad(x, [(s + 1) // 2 for s in spare], [s // 2 for s in spare], filling)
         cells = reshape(padded, [batch, channels, bins, kernel[0], bins, kernel[1]])
         levels.append(reduce(kind, cells, [3, 5], keep=False))

@@ -16,6 +16,7 @@ from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS, Activation, as_map
 from ortops.converter.graph import Dim, Tensor, current
+from ortops.converter.graph.checks import require_equal, size_of
 from ortops.converter.graph.shapes import (
     check_joinable,
     concat,
@@ -53,9 +54,13 @@ def _spread(x: Tensor, step: Dim) -> Tensor:
 
 def _fitted(source: Tensor, like: Tensor, own: Sequence[int], wanted: Sequence[int]) -> Tensor:
     """Bring a source to the shape of `like`, given both shapes at the declared size."""
-    if own[1:] != wanted[1:]:
-        if own[1] // wanted[1] != own[2] // wanted[2] or wanted[1] // own[1] != wanted[2] // own[2]:
-            raise ConversionError(f"the shapes {source.shape} and {like.shape} do not join")
+    problem = f"the shapes {source.shape} and {like.shape} do not join"
+    if own[1:] == wanted[1:]:
+        for axis in (2, 3):
+            require_equal(size_of(source, axis), size_of(like, axis), problem)
+    else:
+        for one, other in ((source.dims, like.dims), (like.dims, source.dims)):
+            require_equal(one[2] // other[2], one[3] // other[3], problem)
         if own[2] >= wanted[2]:
             step = source.dims[3] // like.dims[3]
             for axis in (2, 3):
@@ -81,8 +86,11 @@ def shortcut(
     weights_normalization: Literal["none", "relu", "avg_relu", "softmax"] = "none",
 ) -> Tensor:
     flat, x = x.rank == 2, as_map(x)
-    wanted, *shapes = ([*layer.declared_sizes(i), 1, 1][:3] for i in range(2 + len(others)))
     sources = [as_map(source) for source in (first, *others)]
+    if all(source.dims[2:] == x.dims[2:] for source in sources):
+        wanted, *shapes = ([each.fixed(1)] for each in (x, *sources))
+    else:
+        wanted, *shapes = ([*layer.declared_sizes(i), 1, 1][:3] for i in range(1 + len(sources)))
     terms = [_fitted(s, x, own, wanted) * beta for s, own in zip(sources, shapes, strict=True)]
     if alpha != 1:  # it scales only the values that the source reaches
         x = x * (_fitted(expand(alpha - 1, sources[0].dims), x, shapes[0], wanted) + 1)
@@ -111,7 +119,9 @@ def scale_channels(
     gate: Tensor, x: Tensor, *, scale_wh: bool = False, activation: Activation = "linear"
 ) -> Tensor:
     gate, x = as_map(gate), as_map(x)
-    needed = (1, *x.sizes[2:]) if scale_wh else (x.fixed(1), 1, 1)
-    if any(a and b and a != b for a, b in zip(gate.sizes[1:], needed, strict=True)):
-        raise ConversionError(f"the gate {gate.shape} and the source {x.shape} do not join")
+    problem = f"the gate {gate.shape} and the source {x.shape} do not join"
+    for axis in (1, 2, 3):
+        require_equal(
+            size_of(gate, axis), size_of(x, axis) if scale_wh == (axis > 1) else 1, problem
+        )
     return ACTIVATIONS[activation](x * gate)

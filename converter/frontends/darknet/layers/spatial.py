@@ -13,6 +13,7 @@ from ortops.converter.frontends.common.parameters import Amount, Count, Unsuppor
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.darknet.layers.activations import as_map
 from ortops.converter.graph import Tensor, current, op
+from ortops.converter.graph.checks import require
 from ortops.converter.graph.shapes import (
     maximum,
     narrow,
@@ -93,7 +94,9 @@ def upsample(x: Tensor, *, stride: int = 2, scale: float = 1.0) -> Tensor:
         raise ConversionError("stride must not be 0")
     if stride > 0:
         return repeat_pixels(as_map(x), stride, stride) * scale
-    custom.blocked_dims(x := as_map(x), -stride)
+    for size in nchw(x := as_map(x))[2:]:
+        problem = f"the height and width of {x.shape} must be multiples of {-stride}"
+        require(size // -stride * -stride, size, problem)
     block = [-stride] * 2
     return average_pool(x, Window(block, block)) * (scale * stride**2)
 
