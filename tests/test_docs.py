@@ -7,7 +7,7 @@ from nets import ROOT
 
 from ortops.converter import caffe_layer, darknet_layer
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS
-from ortops.verification.opencv import EPSILON_DIFFERENCE, KNOWN_DIFFERENCES
+from ortops.verification.differences import KNOWN_DIFFERENCES
 
 LAYERS = (ROOT / "docs/layers.md").read_text()
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,7 +26,7 @@ def test_the_table_of_opencvs_differences():
     rows = re.findall(
         r"^\|.* \| (Its? .*) \|$", LAYERS.partition("OpenCV 4 differs")[2], re.MULTILINE
     )
-    assert rows == [EPSILON_DIFFERENCE, *(text for _, _, text in KNOWN_DIFFERENCES)]
+    assert rows == [text for _, _, text in KNOWN_DIFFERENCES]
 
 
 def test_links_lead_somewhere():

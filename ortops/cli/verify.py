@@ -46,7 +46,9 @@ def verify(
     with terminal.progress():
         if reference and not legacy:
             model = load_converted(files[0], **keywords)
-            report = verification.verify_converted(model, reference, **common)
+            report = verification.verify_converted(
+                model, reference, folder=files[0].parent, **common
+            )
         else:
             definition, weights = files[0], files[1] if len(files) > 1 else None
             report = verification.verify(

@@ -14,7 +14,8 @@ def record(framework: str, folder: Path) -> None:
     net = read(*(str(path) for path in sorted(folder.glob("model.*"))))
     net.enableFusion(False)
     net.enableWinograd(False)
-    for name, values in np.load(folder / "inputs.npz").items():
+    inputs, *arrays = np.load(folder / "inputs.npz").values()
+    for name, values in zip(inputs.tolist(), arrays, strict=True):
         net.setInput(values, name if framework == "caffe" else "")
     types = {name: net.getLayer(net.getLayerId(name)).type for name in net.getLayerNames()}
     names = [name for name, kind in types.items() if kind != "Silence"]

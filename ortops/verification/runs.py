@@ -1,7 +1,8 @@
 """Run a conversion and its reference on one input, and line up their tensors."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -24,9 +25,10 @@ from ortops.core.options import Shape
 from ortops.core.pictures import read_picture
 from ortops.core.samples import seeded_input
 from ortops.errors import suggestion
-from ortops.session import InferenceSession
+from ortops.session import InferenceSession, internal_options
 from ortops.verification import opencv
 from ortops.verification.compare import TOLERANCE, Report, compare
+from ortops.verification.differences import Site, known_difference
 
 Reference: TypeAlias = str | os.PathLike[str] | Mapping[str, Array]
 
@@ -51,39 +53,42 @@ def verify(
     for blob in net.inputs:
         if blob.name in recorded and recorded[blob.name].ndim > 1:
             net.inputs[blob] = recorded[blob.name].shape
-    wanted_options = Options.of(preprocess={**(preprocess or {}), "in_graph": False}, **options)
+    wanted_options = Options.of(preprocess=preprocess, **options)
     shapes = {blob.name: shape for blob, shape in net.input_shapes(wanted_options).items()}
     settings = net.picture_settings(), wanted_options.preprocess
     inputs = _inputs(shapes, recorded, picture, *settings, seed)
     records = net.needed(net.select(wanted_options.outputs).values())
-    order = {record: index for index, record in enumerate(records)}
-
-    unused = []
+    known = {b.name for r in records for b in r.outputs} | {r.name for r in records}
     if reference is None:
-        theirs = opencv.record_layers(net, inputs)
-        wanted = {LAYER_PREFIX + r.name: values for r, values in theirs.items() if r in order}
+        names, unused = [LAYER_PREFIX + r.name for r in records if r.outputs], []
     else:
-        known = {b.name for r in order for b in r.outputs} | {r.name for r in order}
-        wanted = {name: recorded[name] for name in recorded if name in known - inputs.keys()}
-        unused = [name for name in recorded if name not in wanted and name not in inputs]
-        _check_overlap(wanted, unused, known)
-    # Of a layer with several outputs, the reference holds the first.
-    chosen = {key: next(iter(net.select([key]).items())) for key in wanted}
+        names = [name for name in recorded if name in known - inputs.keys()]
+        unused = [name for name in recorded if name not in names and name not in inputs]
+        _check_overlap(names, unused, known)
     sizes = {name: values.shape for name, values in inputs.items()}
-    probed = replace(wanted_options, input_shapes=sizes, outputs=tuple(wanted))
-    model = finish(lower(net, probed), probed)
-    results = _run(model, inputs)
+    probed = replace(wanted_options, input_shapes=sizes, outputs=tuple(names))
+    probed = replace(probed, preprocess=replace(probed.preprocess, in_graph=False))
+    conversion = lower(net, probed)
+    if reference is None:
+        theirs = opencv.record_layers(net, conversion.blobs, inputs)
+        recorded = {LAYER_PREFIX + record.name: values for record, values in theirs.items()}
+    results = _run(finish(conversion, probed), inputs)
 
+    # Of a layer with several outputs, the reference holds the first.
+    chosen = {key: next(iter(net.select([key]).items())) for key in names}
+    seen = {blob: inputs.get(blob.name) for blob in net.inputs}
+    seen |= {blob: results[name] for name, blob in chosen.values()}
+    order = {record: index for index, record in enumerate(records)}
+    layers = [(b.producer, key) for key, (_, b) in chosen.items() if b.producer and key in recorded]
     report = Report("OpenCV 4" if reference is None else "the recorded arrays", [], unused)
-    layers = [(blob.producer, key) for key, (_, blob) in chosen.items() if blob.producer]
     for record, key in sorted(layers, key=lambda pair: order.get(pair[0], len(order))):
         name, blob = chosen[key]
-        got, want = results[name], wanted[key]
+        got, want = results[name], recorded[key]
         want = opencv.in_our_layout(record, want, got) if reference is None else want
         item = compare(record.name, blob.name, got, want, tolerance)
         if reference is None and not item.agrees and not report.first_divergence:
-            earlier = records[: order[record]]
-            report.known_difference = opencv.known_difference(record, earlier, item.error)
+            x = seen.get(record.inputs[0]) if record.inputs else None
+            report.known_difference = known_difference(Site(record, () if x is None else x.shape))
         report.comparisons.append(item)
     return report
 
@@ -95,8 +100,12 @@ def verify_converted(
     picture: Source | None = None,
     preprocess: Mapping[str, Any] | None = None,
     tolerance: float = TOLERANCE,
+    folder: str | os.PathLike[str] | None = None,
 ) -> Report:
-    """Compare the outputs of a finished file, which no longer has all its layers."""
+    """Compare the outputs of a finished file, which no longer has all its layers.
+
+    `folder` holds its external data, if it has any.
+    """
     recorded = _load(reference)
     metadata = Metadata.of(model)
     settings, given = metadata.preprocess, Options.of(preprocess=preprocess).preprocess
@@ -108,7 +117,7 @@ def verify_converted(
         pixels = read_picture(picture)[None, ..., :: 1 if settings["picture"] == "rgb" else -1]
         recorded[model.graph.input[0].name], picture = pixels, None
     inputs = _inputs(shapes, recorded, picture, settings, given, seed=0)
-    results = _run(model, inputs)
+    results = _run(model, inputs, folder)
     wanted = {name: recorded[name] for name in results if name in recorded}
     unused = [name for name in recorded if name not in wanted and name not in inputs]
     _check_overlap(wanted, unused, set(results))
@@ -126,7 +135,7 @@ def _load(reference: Reference | None) -> dict[str, Array]:
         raise ValueError(f"{os.fspath(reference)}: it is not an .npz of named arrays") from error
 
 
-def _check_overlap(wanted: Mapping[str, Array], unused: list[str], known: set[str]) -> None:
+def _check_overlap(wanted: Collection[str], unused: list[str], known: set[str]) -> None:
     if not wanted:
         hint = suggestion(unused[0], known) if unused else ""
         raise ValueError(f"the reference names no tensor of the model; it has {unused[:5]}.{hint}")
@@ -158,16 +167,22 @@ def _inputs(
             inputs[name] = picture_feeder(shape, settings, given)(read_picture(picture))
         elif not all(sizes):
             raise ValueError(f"the input {name!r} is {list(shape)}; give its size, or a picture")
+        elif is_picture:  # any range will do for noise, so an unknown mean needs no answer
+            noise = seeded_input([1, *sizes[2:], 3], np.uint8, {}, seed=seed)[0]
+            inputs[name] = picture_feeder(shape, {"mean": 0, **settings}, given)(noise)
         else:
-            noise = seeded_input(
-                sizes, np.float32, {**settings, **given.given}, seed=seed + position
-            )
-            inputs[name] = noise
+            inputs[name] = seeded_input(
+                [math.prod(sizes)], np.float32, {}, seed=seed + position
+            ).reshape(sizes)
     return inputs
 
 
-def _run(model: onnx.ModelProto, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    session = InferenceSession(model)
+def _run(
+    model: onnx.ModelProto,
+    inputs: Mapping[str, Array],
+    folder: str | os.PathLike[str] | None = None,
+) -> dict[str, Array]:
+    session = InferenceSession(model, internal_options(folder=folder))
     feeds = {
         value.name: inputs[value.name].astype(np.uint8 if "uint8" in value.type else np.float32)
         for value in session.get_inputs()

@@ -1,9 +1,13 @@
+import functools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from nets import PICTURE, SSD, YOLO, cfg, command, layer, noise, prototxt, weights_for
+from nets import PICTURE, SSD, YOLO, cfg, command, layer, noise, prototxt, run, weights_for
 
+import ortops
+from ortops.converter import darknet_layer
 from ortops.verification import verify
 
 X = noise(2, 3, 5, 6)
@@ -53,10 +57,33 @@ def test_opencv_on_a_picture():
     assert "agree with OpenCV 4" in command("verify", *SSD, PICTURE, "--mean", 0).stdout
 
 
+@pytest.mark.parametrize("picture", [[], [PICTURE]])
+def test_opencvs_epsilon_is_allowed_for(picture):
+    assert "agree with OpenCV 4" in command("verify", *YOLO, *picture).stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "section"), [("shortcut", "from=-2 activation=linear"), ("maxpool", "size=1 stride=1")]
+)
+def test_our_own_fault_is_not_put_down_to_opencv(kind, section, monkeypatch):
+    rule = darknet_layer[kind]
+    wrong = functools.wraps(rule.function)(lambda *a, **k: -rule.function(*a, **k))
+    monkeypatch.setitem(darknet_layer._rules, kind, replace(rule, function=wrong))
+    conv = "[convolutional] batch_normalize=1 filters=4 size=1 stride=1 activation=leaky"
+    text = cfg(conv, conv, f"[{kind}] {section}")
+    report = verify(text, weights_for(text))
+    assert (report.first_divergence.layer, report.known_difference) == (f"{kind}_2", None)
+
+
+def test_external_data_in_another_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("ortops.saving.PROTOBUF_LIMIT", 1000)
+    model, x = ortops.convert(*YOLO), noise(1, 3, 128, 128)
+    assert len(ortops.save(model, tmp_path / "a.onnx")) == 2
+    np.savez(tmp_path / "a.npz", data=x, **{model.graph.output[0].name: run(model, x)[0]})
+    command("verify", tmp_path / "a.onnx", "--reference", tmp_path / "a.npz")
+
+
 def test_opencvs_known_differences_are_named():
-    printed = command("verify", *YOLO, status=1).stdout
-    assert "diverges from OpenCV 4 is 'conv_0'" in printed
-    assert "1e-6" in printed
     conv = "[convolutional] filters=4 size=3 stride=1 pad=1 activation=leaky"
     text = cfg(conv, "[maxpool] size=2 stride=2", conv, "dilation=2")
     report = verify(text, weights_for(text))
