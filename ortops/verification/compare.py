@@ -34,7 +34,7 @@ class Report:
 def compare(layer: str, tensor: str, got: Array, want: Array, tolerance: float) -> Comparison:
     """The error is the worst difference, relative to each value plus the reference's RMS."""
     shapes, error = (list(got.shape), list(want.shape)), None
-    if got.ndim == 4 and got.shape[:2] == (1, 1) and got.shape[3] == 7 == want.shape[-1]:
+    if is_table(got) and want.shape[-1:] == (7,):
         got, want = _in_order(got), _in_order(want)
     # Frameworks differ in axes of length one, and Darknet's buffers are flat.
     if got.size == want.size and (want.ndim == 1 or got.squeeze().shape == want.squeeze().shape):
@@ -48,7 +48,12 @@ def compare(layer: str, tensor: str, got: Array, want: Array, tolerance: float) 
     return Comparison(layer, tensor, *shapes, error, error is not None and error <= tolerance)
 
 
+def is_table(x: Array) -> bool:
+    return x.ndim == 4 and x.shape[:2] == (1, 1) and x.shape[3] == 7
+
+
 def _in_order(table: Array) -> Array:
     """Detections of nearly equal score may swap places, so sort them by position."""
     rows = table.reshape(-1, 7)
+    rows = rows[(rows[:, 1] != -1) | (rows[:, 2] > 0)]  # without those that only fill it up
     return rows[np.lexsort((rows[:, 3:] @ [1, 1.3, 1.7, 2.3], rows[:, 1], rows[:, 0]))]

@@ -18,6 +18,7 @@ from ortops.converter import (
     lower,
     picture_feeder,
     read,
+    reopen,
 )
 from ortops.core.files import Source
 from ortops.core.metadata import Metadata
@@ -27,7 +28,7 @@ from ortops.core.samples import seeded_input
 from ortops.errors import suggestion
 from ortops.session import InferenceSession, internal_options
 from ortops.verification import opencv
-from ortops.verification.compare import TOLERANCE, Report, compare
+from ortops.verification.compare import TOLERANCE, Report, compare, is_table
 from ortops.verification.differences import Site, known_difference
 
 Reference: TypeAlias = str | os.PathLike[str] | Mapping[str, Array]
@@ -119,7 +120,22 @@ def verify_converted(
     inputs = _inputs(shapes, recorded, picture, settings, given, seed=0)
     results = _run(model, inputs, folder)
     wanted = {name: recorded[name] for name in results if name in recorded}
-    unused = [name for name in recorded if name not in wanted and name not in inputs]
+    spare = {k: v for k, v in recorded.items() if k not in wanted and k not in inputs}
+    if metadata.layout:  # the framework recorded its own form, so meet it halfway
+
+        def rearranged(**options: Any) -> list[Array]:
+            return list(_run(finish(reopen(model), Options.of(**options)), inputs, folder).values())
+
+        for name in [name for name, x in spare.items() if is_table(x)][:1]:
+            wanted[name], results[name] = spare.pop(name), rearranged(nms=True)[0]
+        width = (metadata.classes or 0) + 5
+        if heads := [k for k, x in spare.items() if x.ndim == 3 and x.shape[2] == width]:
+            table = np.concatenate([spare.pop(name) for name in heads], 1)
+            centre, half = table[..., :2], table[..., 2:4] / 2
+            wanted["boxes"] = np.concatenate([centre - half, centre + half], 2)
+            wanted["scores"] = table[..., 5:]
+            results["boxes"], results["scores"] = rearranged(layout="boxes")[:2]
+    unused = list(spare)
     _check_overlap(wanted, unused, set(results))
     items = [compare(name, name, results[name], want, tolerance) for name, want in wanted.items()]
     return Report("the recorded arrays", items, unused)

@@ -7,8 +7,9 @@ import pytest
 from nets import PICTURE, SSD, YOLO, cfg, command, layer, noise, prototxt, run, weights_for
 
 import ortops
-from ortops.converter import darknet_layer
-from ortops.verification import verify
+from ortops.converter import darknet_layer, picture_feeder, read
+from ortops.core.pictures import read_picture
+from ortops.verification import verify, verify_converted
 
 X = noise(2, 3, 5, 6)
 NET = prototxt(
@@ -91,3 +92,22 @@ def test_opencvs_known_differences_are_named():
         "conv_2",
         "It ignores dilation",
     )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{"max_detections": 64}, *({"layout": k} for k in ("raw", "boxes", "ultralytics"))],
+    ids=str,
+)
+@pytest.mark.parametrize("files", [SSD, YOLO], ids=["caffe", "darknet"])
+def test_a_file_in_any_layout(files, form):
+    x = picture_feeder([1, 3, 128, 128], read(*files).picture_settings() | {"mean": 0})(
+        read_picture(PICTURE)
+    )
+    original = ortops.convert(*files, nms="max_detections" in form)
+    name, (want,) = original.graph.output[0].name, run(original, x)
+    model = ortops.convert(*files, **form)
+    assert not verify_converted(model, {"data": x, name: want}).first_divergence
+    assert verify_converted(
+        model, {"data": x, name: want * [1, 1, 1, 1.1, *[1] * (want.shape[-1] - 4)]}
+    ).first_divergence
