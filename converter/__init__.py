@@ -3,6 +3,7 @@
 The rest of ortops imports only what is listed here.
 """
 
+from ortops.converter import lazy_sympy  # noqa: F401  (before all that imports onnx-ir)
 from ortops.converter.conversion import Conversion, LayerReport
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import LAYER_PREFIX, Definition

@@ -58,7 +58,7 @@ def convert(
     return finish(lower(read(definition, weights), options), options)
 
 
-def read(definition: Source, weights: Source | None = None) -> Definition:
+def read(definition: Source | File, weights: Source | File | None = None) -> Definition:
     """Read a definition, and its weights if given, in either order."""
     log.info("Reading the model")
     text, binary = open_pair(definition, weights)

@@ -53,3 +53,13 @@ ortops.convert(*sys.argv[1:])
 assert ortops.inspection.inspect_legacy and ortops.verification.verify
 print(ortops.converter.__file__)"""
     assert python(code, cwd=tmp_path).strip() == str(tmp_path / "converter/__init__.py")
+
+
+def test_a_conversion_does_without_sympy_and_onnx_ir_still_gets_it():
+    code = """
+import sys, ortops
+ortops.convert(*sys.argv[1:], input_shapes=["N", 3, "H", "W"], tune="cpu")
+print("sympy" in sys.modules)
+import onnx_ir
+print((onnx_ir.SymbolicDim("max(H, 3)") + 1).evaluate({"H": 5}))"""
+    assert python(code).split() == ["False", "6"]

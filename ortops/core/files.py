@@ -110,15 +110,21 @@ class File:
         return None if not opening else "darknet" if opening["darknet"] else "caffe"
 
 
-def open_pair(first: Source, second: Source | None) -> tuple[File, File | None]:
+def _as_file(source: Source | File, role: str) -> File:
+    if isinstance(source, File):
+        source.role = role
+        return source
+    if not isinstance(source, str | os.PathLike | bytes | bytearray):
+        raise TypeError(f"a model's file is a path or bytes, not {type(source).__name__}")
+    return File(source, role)
+
+
+def open_pair(first: Source | File, second: Source | File | None) -> tuple[File, File | None]:
     """Return the definition and the weights, in whichever order they came."""
-    for source in (first, *[second] * (second is not None)):
-        if not isinstance(source, str | os.PathLike | bytes | bytearray):
-            raise TypeError(f"a model's file is a path or bytes, not {type(source).__name__}")
-    definition = File(first, "definition")
-    weights = None if second is None else File(second, "weights")
+    definition = _as_file(first, "definition")
+    weights = None if second is None else _as_file(second, "weights")
     if weights and not definition.framework and weights.framework:
-        definition, weights = File(weights.source, "definition"), File(first, "weights")
+        definition, weights = _as_file(weights, "definition"), _as_file(definition, "weights")
     definition.check_genuine()
     if not definition.framework:
         definition.text()
