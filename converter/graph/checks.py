@@ -45,6 +45,18 @@ def require_equal(one: Size, other: Size, problem: str) -> None:
         require(other, one, problem)
 
 
+def require_same_axis(x: Tensor, y: Tensor, axis: int, problem: str) -> None:
+    """Require two tensors to agree on an axis, and give it one name, which proves later joins."""
+    sizes = size_of(x, axis), size_of(y, axis)
+    require_equal(*sizes, problem)
+    source, target = (y, x) if y.is_graph_input() else (x, y)
+    if _open.get() and all(isinstance(s, Formula) for s in sizes) and not target.is_graph_input():
+        assert source.shape is not None and target.shape is not None
+        target.shape = ir.Shape(
+            [*target.shape[:axis], source.shape[axis], *target.shape[axis + 1 :]]
+        )
+
+
 def raises_below(size: Size, least: int) -> None:
     """Note that an operator fails by itself if `size < least`, which may spare a check."""
     if (checks := _open.get()) and isinstance(size, Formula):

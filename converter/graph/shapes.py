@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.graph.checks import require, require_equal, size_of
+from ortops.converter.graph.checks import require, require_same_axis
 from ortops.converter.graph.tensor import Dim, Operand, Tensor, current, op
 from ortops.errors import ConversionError
 
@@ -122,7 +122,7 @@ def check_joinable(parts: Sequence[Tensor], apart_from: int | None = None) -> No
         raise ConversionError(f"the shapes {shapes} do not join; check its inputs and their size")
     if apart_from is None:  # Concat checks for itself, but arithmetic would broadcast
         for part, axis in itertools.product(parts[1:], range(parts[0].rank)):
-            require_equal(size_of(parts[0], axis), size_of(part, axis), "the shapes do not join")
+            require_same_axis(parts[0], part, axis, "the shapes do not join")
 
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:

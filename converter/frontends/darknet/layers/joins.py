@@ -16,7 +16,7 @@ from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import darknet_layer
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS, Activation, as_map
 from ortops.converter.graph import Dim, Tensor, current
-from ortops.converter.graph.checks import require_equal, size_of
+from ortops.converter.graph.checks import require_equal, require_same_axis, size_of
 from ortops.converter.graph.shapes import (
     check_joinable,
     concat,
@@ -57,7 +57,7 @@ def _fitted(source: Tensor, like: Tensor, own: Sequence[int], wanted: Sequence[i
     problem = f"the shapes {source.shape} and {like.shape} do not join"
     if own[1:] == wanted[1:]:
         for axis in (2, 3):
-            require_equal(size_of(source, axis), size_of(like, axis), problem)
+            require_same_axis(like, source, axis, problem)
     else:
         for one, other in ((source.dims, like.dims), (like.dims, source.dims)):
             require_equal(one[2] // other[2], one[3] // other[3], problem)
@@ -68,7 +68,7 @@ def _fitted(source: Tensor, like: Tensor, own: Sequence[int], wanted: Sequence[i
         else:
             source = _spread(source, like.dims[3] // source.dims[3])
             spare = [like.dims[axis] - source.dims[axis] for axis in (2, 3)]
-            source = pad(source, [0, 0], spare)
+            source = pad(source, [0, 0], spare).shaped([*source.dims[:2], *like.dims[2:]])
     shared = min(own[0], wanted[0])
     return pad(narrow(source, 1, 0, shared), [0, 0, 0], [wanted[0] - shared, 0, 0])
 
