@@ -10,12 +10,13 @@ from typing import NamedTuple
 from ortops.kernels.opencl.packing import WORD_TYPES, Plan, pack_grid
 from ortops.kernels.tiling import TiledAxis, grow_tile, source_order, tile_count, volume
 
-_WORDS_PER_ITEM = {1: 16, 2: 16, 4: 16, 8: 8}  # by the word's bytes
-_WIDEST_VECTOR = {1: 4, 2: 4, 4: 4, 8: 2}
-_NARROW_BYTES = 2  # aligned vectors of up to this size give way to ragged runs
+# By the word's bytes. Narrow words are bound by instructions, so a work item takes more of them.
+_WORDS_PER_ITEM = {1: 32, 2: 32, 4: 16, 8: 8}
+_WIDEST_VECTOR = {1: 8, 2: 8, 4: 4, 8: 2}
+_NARROW_BYTES = 4  # aligned vectors of up to this size give way to ragged runs
 _FEWEST_VECTORS = 4  # in a ragged run, or its ends would be most of the work
 # A broken run costs more in the target than in the source, so the target gets the longer one.
-_TARGET_RUN = 160
+_TARGET_RUN = {1: 280, 2: 280, 4: 160, 8: 160}
 _SECTOR_BYTES = 32
 _CACHED_TILES = 256  # this many tiles later, a cache line is still at hand
 _WARP = 32
@@ -39,12 +40,8 @@ class _Runs(NamedTuple):
     width: int  # of a vector, in words
     length: int  # of a run, in words
     count: int
+    vectors: int  # in each run
     ragged: bool = False  # the runs start and end within aligned vectors
-
-    @property
-    def vectors(self) -> int:
-        """The most aligned vectors that one run touches."""
-        return (self.length + 2 * (self.width - 1) * self.ragged) // self.width
 
 
 def plan(
@@ -61,10 +58,10 @@ def plan(
 
 def _plan(axes: list[TiledAxis], word: int, address: int, capacity: int) -> tuple[Plan, int]:
     """A plan for tiles of up to so many words, and its bytes of local memory."""
-    grow_tile(axes, capacity, min(_TARGET_RUN, capacity), _SECTOR_BYTES // word)
+    grow_tile(axes, capacity, min(_TARGET_RUN[word], capacity), _SECTOR_BYTES // word)
     by_source = source_order(axes)
-    read = _runs({axis: axis.source for axis in by_source}, word, address)
-    write = _runs({axis: axis.target for axis in axes}, word, 0)
+    read = _runs({axis: axis.source for axis in by_source}, word, address, overhang=True)
+    write = _runs({axis: axis.target for axis in axes}, word, 0, overhang=False)
     staged, slots = _stage(by_source, read)
     reading = _walk([(axis.extent, axis.source, staged[axis]) for axis in by_source])
     writing = _walk([(axis.extent, axis.target, staged[axis]) for axis in axes])
@@ -92,6 +89,7 @@ def _plan(axes: list[TiledAxis], word: int, address: int, capacity: int) -> tupl
         **_macros("READ", read, reading, word, group_size),
         **_macros("WRITE", write, writing, word, group_size),
         "WRITE_EVENLY": int(all(level.period % straight == 0 for level in writing[1:])),
+        "CELL": WORD_TYPES[max(word, min(read.width * word, _BANK_BYTES))],
         "GAP": gap,
         "STAGED_WORDS": slots,
         "INDEX": "uint" if span < 2**32 and all(axis.source >= 0 for axis in axes) else "long",
@@ -106,15 +104,19 @@ def _plan(axes: list[TiledAxis], word: int, address: int, capacity: int) -> tupl
     return Plan("gather_gpu", macros, tile_count(axes), group_size, b"".join(packed)), slots * word
 
 
-def _runs(strides: dict[TiledAxis, int], word: int, address: int) -> _Runs:
-    """The widest vectors for the side that has these strides, innermost first."""
+def _runs(strides: dict[TiledAxis, int], word: int, address: int, *, overhang: bool) -> _Runs:
+    """The widest vectors for the side that has these strides, innermost first.
+
+    With `overhang`, they cover a ragged run; without, they lie inside it.
+    """
     walk, words = _walk([(a.extent, step, 0) for a, step in strides.items()]), volume(strides)
     widest = _WIDEST_VECTOR[word]
     width = math.gcd(widest, words, address, _alignment(walk, strides))
     run = 1 if walk[0].jump != 1 else walk[1].period if walk[1:] else words
     if width * word <= _NARROW_BYTES and run >= _FEWEST_VECTORS * widest:
-        return _Runs(widest, run, words // run, ragged=True)
-    return _Runs(width, words, 1)
+        vectors = (run + 2 * (widest - 1) * overhang) // widest
+        return _Runs(widest, run, words // run, vectors, ragged=True)
+    return _Runs(width, words, 1, words // width)
 
 
 def _stage(by_source: list[TiledAxis], read: _Runs) -> tuple[dict[TiledAxis, int], int]:
