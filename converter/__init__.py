@@ -13,6 +13,7 @@ from ortops.converter.frontends.common.registry import caffe_layer, darknet_laye
 from ortops.converter.frontends.single_layer import single_layer
 from ortops.converter.graph import Array, Tensor, op, shapes
 from ortops.converter.passes.deploy.feeding import picture_feeder
+from ortops.converter.passes.gpu.stages import cuda_stages
 from ortops.converter.passes.precision.drift import describe as describe_drift
 from ortops.converter.pipeline import convert, finish, lower, read, reopen
 from ortops.core.options import Nms, Options
@@ -33,6 +34,7 @@ __all__ = [
     "Tensor",
     "caffe_layer",
     "convert",
+    "cuda_stages",
     "darknet_layer",
     "describe_drift",
     "finish",

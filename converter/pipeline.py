@@ -42,7 +42,7 @@ def convert(
     dialect: the fork that the model was trained in, where the files do not tell.
     target: "standard" inlines the ai.ortops nodes, for runtimes that do not.
     opset: the version of ONNX's operators.
-    tune: "cpu" adds the rewrites that pay on ONNX Runtime's CPU provider.
+    tune: "cpu" or "gpu" adds the rewrites that pay on ONNX Runtime's CPU or CUDA provider.
     precision: "float16", or "int8" with a folder or list of pictures or arrays as `calibration`.
         The metadata key "ortops.drift" then tells how far each output moved.
     nms: replace a Darknet net's heads by a table of detections, or set a detector's thresholds.

@@ -7,7 +7,7 @@ import onnx
 
 from ortops import ops
 from ortops.converter.graph.rewriting import Pass
-from ortops.converter.passes import cpu
+from ortops.converter.passes import cpu, gpu
 from ortops.converter.passes.bodies import attach_bodies, inline_bodies, refuse_python_ops
 from ortops.converter.passes.names import name_weights
 from ortops.converter.passes.precision import pack_weights
@@ -24,6 +24,7 @@ class Destination:
 _TUNINGS: dict[Tune, Destination] = {
     None: Destination(),
     "cpu": Destination(cpu.PASSES, half_arithmetic=False),
+    "gpu": Destination(gpu.PASSES),
 }
 _TARGETS: dict[Target, Sequence[Pass]] = {
     "onnxruntime": (attach_bodies,),

@@ -28,7 +28,11 @@ if TYPE_CHECKING:
     show_default=True,
     help="'standard' inlines the custom ops, for other runtimes.",
 )
-@click.option("--tune", type=click.Choice(["cpu"]), help="Rewrite for ONNX Runtime's CPU provider.")
+@click.option(
+    "--tune",
+    type=click.Choice(["cpu", "gpu"]),
+    help="Rewrite for ONNX Runtime's CPU or CUDA provider.",
+)
 @click.option(
     "--precision",
     type=click.Choice(["float32", "float16", "int8"]),

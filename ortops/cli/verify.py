@@ -21,7 +21,7 @@ from ortops.cli import options, terminal
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="For the input, without a picture.")
 @click.option("--tolerance", type=click.FloatRange(0), default=5e-4, show_default=True)
-@click.option("--tune", type=click.Choice(["cpu"]), help="Verify the tuned conversion.")
+@click.option("--tune", type=click.Choice(["cpu", "gpu"]), help="Verify the tuned conversion.")
 @options.as_json
 @options.preprocessing
 @options.legacy

@@ -24,7 +24,7 @@ Labels: TypeAlias = Source | Sequence[str] | Mapping[int, str]
 Sample: TypeAlias = Source | npt.NDArray[Any] | Mapping[str, npt.NDArray[Any]]
 Calibration: TypeAlias = Sample | Iterable[Sample]
 Target: TypeAlias = Literal["onnxruntime", "standard"]
-Tune: TypeAlias = Literal[None, "cpu"]
+Tune: TypeAlias = Literal[None, "cpu", "gpu"]
 Precision: TypeAlias = Literal["float32", "float16", "int8"]
 Layout: TypeAlias = Literal[None, "raw", "boxes", "deepstream", "ultralytics"]
 

@@ -1,5 +1,6 @@
 """The cold start: convert a recipe's model for a device. This imports the converter."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -7,21 +8,25 @@ from typing import NamedTuple
 import onnx
 from google.protobuf.message import DecodeError
 
-from ortops.converter import Conversion, finish, lower, read, reopen
+from ortops.converter import Conversion, Definition, cuda_stages, finish, lower, read, reopen
 from ortops.core.files import File, Source
+from ortops.core.metadata import Metadata
 from ortops.core.options import Nms, Options, Tune
 from ortops.errors import ConversionError
 from ortops.running.engine import Facts
 from ortops.running.recipe import Recipe, is_legacy
 from ortops.running.sessions import has_external_data
 
+WHOLE = "whole"
+
 _USUAL_THRESHOLD = 0.25
+_MOST_WARNINGS = 50
 _FOR_DEFINITIONS = ("input_shapes", "outputs", "blobs", "dialect", "stand_in_weights")
 _LARGEST_INLINE = 2**30  # bytes of external data that are read in, and so can be tuned
 
 
 class Built(NamedTuple):
-    models: dict[str, onnx.ModelProto]  # "whole", or the stages of a CUDA engine
+    models: dict[str, onnx.ModelProto]  # the whole, or the stages of a CUDA engine
     facts: Facts
     files_read: list[File]
 
@@ -41,9 +46,34 @@ def read_converted(source: Source) -> onnx.ModelProto:
 
 def build(recipe: Recipe, tune: Tune) -> Built:
     """Build one model that takes a picture and gives the final outputs."""
-    conversion, options, threshold = _begin(recipe, tune)
-    model = finish(conversion, options)
-    return Built({"whole": model}, _facts(conversion, model, threshold), conversion.files)
+    conversion, options, facts = _begin(recipe, tune)
+    return _whole(conversion, finish(conversion, options), facts)
+
+
+def build_for_cuda(recipe: Recipe) -> Built:
+    """Build the stages of a CUDA engine, or the whole model if it cannot be recorded."""
+    conversion, options, facts = _begin(recipe, "gpu")
+    if _has_boxes(conversion):
+        try:
+            model = finish(conversion, replace(options, layout="boxes"))
+        except ConversionError:  # each class has its own boxes; any other cause will show again
+            return build(recipe, "gpu")
+    else:
+        model = finish(conversion, options)
+    decoding = conversion.decoding
+    if has_external_data(model) or (staged := cuda_stages(conversion)) is None:
+        if decoding.layout:
+            table = reopen(model)
+            table.files, table.warnings = conversion.files, conversion.warnings
+            conversion, model = table, finish(table, Options.of(nms=options.nms, preprocess=True))
+        return _whole(conversion, model, facts)
+    stages, symbol = staged
+    limits = facts.most, decoding.suppression.get("keep_top_k")
+    facts = _whole(conversion, model, facts).facts
+    facts = replace(facts, most=min(filter(None, limits), default=None))
+    if symbol:
+        facts = replace(facts, batch_symbol=symbol, shares_batch=True)
+    return Built(stages, facts, conversion.files)
 
 
 def portable(recipe: Recipe) -> Recipe:
@@ -52,31 +82,69 @@ def portable(recipe: Recipe) -> Recipe:
     later = options.precision if options.calibration is None else "float32"
     if options.calibration is None:  # how float16 is best done depends on the device
         recipe = replace(recipe, options=replace(options, precision="float32"))
-    built = build(recipe, None)
-    if has_external_data(built.models["whole"]):
+    models, facts, _ = build(recipe, None)
+    if has_external_data(model := models[WHOLE]):
         raise ValueError("this model is too large to pickle; let each process load it")
-    nms = Nms(built.facts.threshold) if options.nms else None
-    rest = Options.of(precision=later, nms=nms, preprocess=True)
-    return replace(recipe, sources=(built.models["whole"].SerializeToString(),), options=rest)
+    nms = Nms(facts.threshold) if Metadata.of(model).detections else None
+    rest = Options.of(precision=later, nms=nms, max_detections=facts.most, preprocess=True)
+    return replace(recipe, sources=(model.SerializeToString(),), options=rest)
 
 
-def _begin(recipe: Recipe, tune: Tune) -> tuple[Conversion, Options, float]:
-    """Return the plain graph, the options that will finish it, and the score threshold."""
-    options = replace(recipe.options, tune=tune)
+def _begin(recipe: Recipe, tune: Tune) -> tuple[Conversion, Options, Facts]:
+    """Return the plain graph, the options that will finish it, and what limits its results."""
+    # Results look the same in any layout, and the host cuts them to length for nothing.
+    options = replace(recipe.options, tune=tune, layout=None, max_detections=None)
     if len(recipe.sources) > 1 or is_legacy(recipe.sources):
-        conversion = lower(read(*recipe.sources), options)
+        conversion = _for_one_picture(read(*recipe.sources), options)
     else:
         conversion, options = _reopened(recipe.sources[0], options)
+    most = recipe.options.max_detections or conversion.options.get("max_detections")
     decoding, wanted = conversion.decoding, options.nms or Nms()
-    built_in = conversion.options.get("nms") or {}
-    threshold, iou = wanted.over(**built_in)
-    if not decoding.heads and (
-        threshold < built_in.get("score_threshold", 0)
-        or wanted.iou_threshold not in (None, built_in.get("iou_threshold"))
-    ):
-        raise ValueError("this model holds its own suppression, whose thresholds are fixed")
-    nms = Nms(threshold, iou) if decoding.heads else None
-    return conversion, replace(options, nms=nms), threshold
+    chosen = conversion.options.get("nms") or {}  # when the file was converted
+    held = {**_first_release_threshold(conversion), **chosen, **decoding.suppression}
+    least = held.get("score_threshold", 0)
+    usual = chosen.get("score_threshold", max(least, _USUAL_THRESHOLD))
+    threshold = usual if wanted.score_threshold is None else wanted.score_threshold
+    nms = None
+    if _has_boxes(conversion):
+        nms = Nms(threshold, wanted.iou_threshold)
+    elif not decoding.detections:
+        if wanted.given or recipe.options.max_detections:
+            raise ConversionError("thresholds are for detectors, and this model is not one")
+    elif threshold < least or wanted.iou_threshold not in (None, held.get("iou_threshold")):
+        raise ConversionError(
+            "this file holds its own suppression, whose thresholds are fixed "
+            f"(scores above {least:g}); give the legacy files, or convert them again"
+        )
+    return conversion, replace(options, nms=nms), Facts({}, threshold, most)
+
+
+def _for_one_picture(definition: Definition, options: Options) -> Conversion:
+    """Deploy files often declare a batch of ten, which would be ten copies of the picture."""
+    shapes = list(definition.declared.values())
+    if options.input_shapes is None and len(shapes) == 1 and len(shapes[0] or ()) == 4:
+        batch, *rest = shapes[0]
+        if batch != 1:
+            with contextlib.suppress(ConversionError):  # some layer counts on the batch
+                return lower(definition, replace(options, input_shapes=[1, *rest]))
+    return lower(definition, options)
+
+
+def _has_boxes(conversion: Conversion) -> bool:
+    """Whether this is a detector that can be suppressed anew."""
+    decoding = conversion.decoding
+    return bool(decoding.heads or decoding.layout or decoding.boxes)
+
+
+def _first_release_threshold(conversion: Conversion) -> dict[str, float]:
+    """Those files do not record a Caffe detector's. It is what their first count compares with."""
+    if conversion.decoding.detections and not conversion.decoding.suppression:
+        for node in conversion.model.graph:
+            bar = node.inputs[1] if node.op_type == "Greater" else None
+            then = {n.op_type for reader in node.successors() for n in reader.successors()}
+            if bar and bar.const_value is not None and "ReduceSum" in then:
+                return {"score_threshold": float(str(bar.const_value.numpy().max()))}
+    return {}
 
 
 def _reopened(source: Source, options: Options) -> tuple[Conversion, Options]:
@@ -101,14 +169,17 @@ def _reopened(source: Source, options: Options) -> tuple[Conversion, Options]:
         if options.precision not in ("float32", stored):
             raise ConversionError(f"this file is in {stored}; convert it again to change that")
         options = replace(options, precision="float32", calibration=None)
-    is_final = conversion.options.get("tune") or not fits
+    is_final = conversion.options.get("tune") == options.tune == "cpu" or not fits
     return conversion, replace(options, tune=None) if is_final else options
 
 
-def _facts(conversion: Conversion, model: onnx.ModelProto, threshold: float) -> Facts:
-    properties = conversion.metadata().properties()
-    picture = next(
-        x for x in model.graph.input if x.type.tensor_type.elem_type == onnx.TensorProto.UINT8
+def _whole(conversion: Conversion, model: onnx.ModelProto, facts: Facts) -> Built:
+    tensors = (x.type.tensor_type for x in model.graph.input)
+    picture = next(x for x in tensors if x.elem_type == onnx.TensorProto.UINT8)
+    facts = replace(
+        facts,
+        properties={entry.key: entry.value for entry in model.metadata_props},
+        batch_symbol=picture.shape.dim[0].dim_param or None,
+        warnings=conversion.warnings[:_MOST_WARNINGS],
     )
-    batch = picture.type.tensor_type.shape.dim[0].dim_param
-    return Facts(properties, threshold, None, batch or None, conversion.warnings[:50])
+    return Built({WHOLE: model}, facts, conversion.files)

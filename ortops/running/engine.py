@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from ortops.core.metadata import Metadata
 from ortops.core.pictures import Pixels
 from ortops.running.devices import Device
 from ortops.running.results import Array, detection_rows
@@ -25,12 +26,14 @@ class Facts:
 
     properties: Mapping[str, str]  # the model's metadata
     threshold: float = 0.0
-    most: int | None = None  # detections that the definition keeps
+    most: int | None = None  # detections in one picture
     batch_symbol: str | None = None
+    shares_batch: bool = False  # whether several pictures may go through the net together
     warnings: Sequence[str] = field(default_factory=list)
 
 
 class Engine(Protocol):
+    facts: Facts
     batch_size: int
 
     def run(self, pictures: Sequence[Pixels], deliver: Callable[[Answer], object]) -> None:
@@ -40,11 +43,10 @@ class Engine(Protocol):
 class SessionEngine:
     batch_size = 1
 
-    def __init__(
-        self, session: InferenceSession, device: Device, detections: Sequence[str], threshold: float
-    ) -> None:
-        self.session, self.detections, self.threshold = session, detections, threshold
-        self.names = list(detections) or [output.name for output in session.get_outputs()]
+    def __init__(self, session: InferenceSession, facts: Facts, device: Device) -> None:
+        self.session, self.facts = session, facts
+        self.detections = Metadata.read(facts.properties).detections
+        self.names = list(self.detections) or [output.name for output in session.get_outputs()]
         picture, *others = sorted(session.get_inputs(), key=lambda x: "uint8" not in x.type)
         self.input, self.other_inputs = picture.name, {other.name for other in others}
         self.copies = picture.shape[0] if isinstance(picture.shape[0], int) else 1
@@ -65,7 +67,7 @@ class SessionEngine:
             with self.turn:
                 arrays = self.session.run(self.names, feed)
             if self.detections:
-                deliver(detection_rows(arrays, self.threshold))
+                deliver(detection_rows(arrays, self.facts.threshold)[: self.facts.most])
             else:
                 firsts = (x[:1] if x.shape[:1] == (self.copies,) else x for x in arrays)
                 deliver(dict(zip(self.names, firsts, strict=True)))

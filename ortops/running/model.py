@@ -129,9 +129,8 @@ class Model:
 
     @property
     def task(self) -> str:
-        """ "detection", "classification" or "other"."""
-        metadata = self.metadata
-        return "detection" if metadata.detections or metadata.heads else metadata.task
+        """One of "detection", "classification" and "other"."""
+        return self.metadata.task
 
     @property
     def labels(self) -> list[str]:
@@ -194,8 +193,9 @@ class Model:
                     text = "a forked process cannot use its parent's GPU, so this one takes the CPU"
                     warnings.warn(text, RuntimeWarning, stacklevel=4)
                     _inherited.append(opened)
-                engine, facts = open_engine(self._recipe, device)
-                self._opened = _Opened(engine, device, Metadata.read(facts.properties), os.getpid())
+                engine = open_engine(self._recipe, device)
+                metadata = Metadata.read(engine.facts.properties)
+                self._opened = _Opened(engine, device, metadata, os.getpid())
         return self._state()
 
     def _run(

@@ -1,57 +1,92 @@
 """From a recipe to an engine on a device: out of the cache, or else built and kept there."""
 
+from __future__ import annotations
+
+import contextlib
 import warnings
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import onnxruntime as ort
 
-from ortops.core.metadata import Metadata
-from ortops.core.options import Tune
 from ortops.errors import ConversionWarning, printable
+from ortops.running import cache
 from ortops.running.devices import Device
 from ortops.running.engine import Engine, Facts, SessionEngine
 from ortops.running.recipe import Recipe
 from ortops.running.sessions import find_session, has_external_data, store_session
-from ortops.session import InferenceSession, internal_options
+from ortops.session import internal_options
+
+if TYPE_CHECKING:
+    from ortops.running.building import Built
 
 
-def open_engine(recipe: Recipe, device: Device) -> tuple[Engine, Facts]:
-    # The Python kernels only run if tuning has not folded them away.
-    tuned = recipe.tuned and recipe.backend == "auto" and device.kind == "cpu"
-    for choice in dict.fromkeys([tuned, tuned and not recipe.brief]):
-        key = recipe.entry_key(device, choice)
-        if found := find_session(
-            key, device, lambda: internal_options(recipe.threads), recipe.backend
-        ):
-            return _plain(found[0], device, facts := _recalled(found[1])), facts
+def open_engine(recipe: Recipe, device: Device) -> Engine:
+    # The Python kernels only run if tuning has not folded them away. WebGPU fuses by itself.
+    tuned = recipe.tuned and recipe.backend == "auto" and device.kind != "webgpu"
+    if engine := _find_whole(recipe, device, tuned):
+        return engine
+    if tuned and device.kind == "cuda":
+        return _open_cuda(recipe, device)
+    if tuned and recipe.brief:
+        tuned = False
+        if engine := _find_whole(recipe, device, tuned):
+            return engine
     from ortops.running.building import build
 
-    tune: Tune = "cpu" if choice else None
-    models, facts, files = build(recipe, tune)
-    path, is_split = recipe.files[0].path, has_external_data(models["whole"])
+    return _store_whole(recipe, device, tuned, build(recipe, "cpu" if tuned else None))
+
+
+def _find_whole(recipe: Recipe, device: Device, tuned: bool) -> Engine | None:
+    key = recipe.entry_key(device, tuned)
+    found = find_session(key, device, lambda: internal_options(recipe.threads), recipe.backend)
+    return found and SessionEngine(found[0], _recalled(found[1]), device)
+
+
+def _store_whole(recipe: Recipe, device: Device, tuned: bool, built: Built) -> Engine:
+    (model,), facts, path = built.models.values(), built.facts, recipe.files[0].path
+    folder = path.parent if path and has_external_data(model) else None
 
     def new_options() -> ort.SessionOptions:
-        options = internal_options(recipe.threads, path.parent if path and is_split else None)
+        options = internal_options(recipe.threads, folder)
         if facts.batch_symbol:  # then sizes are worked out once
             options.add_free_dimension_override_by_name(facts.batch_symbol, 1)
         return options
 
+    key, notes = recipe.entry_key(device, tuned), asdict(facts)
     session = store_session(
-        key,
-        models["whole"],
-        device,
-        new_options,
-        recipe.backend,
-        notes=asdict(facts),
-        files_read=files,
+        key, model, device, new_options, recipe.backend, notes=notes, files_read=built.files_read
     )
-    return _plain(session, device, facts), facts
+    return SessionEngine(session, facts, device)
 
 
-def _plain(session: InferenceSession, device: Device, facts: Facts) -> Engine:
-    detections = Metadata.read(facts.properties).detections
-    return SessionEngine(session, device, detections, facts.threshold)
+def _open_cuda(recipe: Recipe, device: Device) -> Engine:
+    from ortops.running.cuda.engine import CudaEngine, VaryingSizes
+
+    key = recipe.entry_key(device, True).with_parts("stages")
+    if entry := cache.find(key):
+        with contextlib.suppress(OSError):  # evicted a moment ago
+            stages = {name: (entry.folder / name).read_bytes() for name in entry.notes["stages"]}
+            return CudaEngine(stages, _recalled(entry.notes["facts"]), device, recipe.batch_size)
+    from ortops.running.building import WHOLE, build, build_for_cuda
+
+    if WHOLE in (built := build_for_cuda(recipe)).models:
+        return _store_whole(recipe, device, True, built)
+    stages = {name: model.SerializeToString() for name, model in built.models.items()}
+    try:
+        engine = CudaEngine(stages, built.facts, device, recipe.batch_size)
+    except VaryingSizes:
+        return _store_whole(recipe, device, True, build(recipe, "gpu"))
+
+    def write(folder: Path) -> None:
+        for name, content in stages.items():
+            (folder / name).write_bytes(content)
+
+    cache.store(
+        key, write, {"stages": list(stages), "facts": asdict(built.facts)}, built.files_read
+    )
+    return engine
 
 
 def _recalled(notes: dict[str, Any]) -> Facts:

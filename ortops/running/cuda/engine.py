@@ -18,7 +18,7 @@ import numpy as np
 from ortops.core.candidates import BOXES, SCORES, TABLE, read_table
 from ortops.core.pictures import Pixels
 from ortops.running.cuda.driver import Context, Event, Stream
-from ortops.running.cuda.recording import Recording, Stage
+from ortops.running.cuda.recording import Recording, Stage, is_fixed
 from ortops.running.cuda.uploads import COPIERS, Upload
 from ortops.running.devices import Device
 from ortops.running.engine import Answer, Facts
@@ -30,13 +30,17 @@ _STEADY = 3  # single pictures of one size that earn it a recording
 _MOST_STEADY = 8
 
 
+class VaryingSizes(Exception):
+    """ONNX Runtime cannot tell the net's sizes ahead of a run, so it has no use for this engine."""
+
+
 class CudaEngine:
     def __init__(
         self, stages: Mapping[str, bytes], facts: Facts, device: Device, batch_size: int
     ) -> None:
         self.stages, self.facts = stages, facts
         # Each size has a session with its own copy of the weights, so there are few.
-        sizes = [1, max(batch_size // 4, 1), batch_size] if facts.batch_symbol else [1]
+        sizes = [1, max(batch_size // 4, 1), batch_size] if facts.shares_batch else [1]
         self.batch_sizes, self.batch_size = sorted(set(sizes)), max(sizes)
         self._context, self._lock = Context(device.index), threading.Lock()
         self._copiers = ThreadPoolExecutor(COPIERS, "ortops")
@@ -119,6 +123,8 @@ class CudaEngine:
         if size not in self._nets:
             sizes = {self.facts.batch_symbol: size} if self.facts.batch_symbol else {}
             stage = Stage(self.stages["net"], self._stream, sizes)
+            if not is_fixed(stage.outputs):
+                raise VaryingSizes
             names = [TABLE] if "suppress" in self.stages else [y.name for y in stage.outputs]
             self._nets[size] = Recording(stage, names)
         return self._nets[size]
@@ -177,7 +183,9 @@ class CudaEngine:
             feed[name] = row = np.empty((1, *buffer.shape[1:]), buffer.dtype)
             self._stream.copy(row.ctypes.data, buffer.address + index * row.nbytes, row.nbytes)
         self._stream.synchronize()
-        return detection_rows(self._suppress.run(None, feed), self.facts.threshold)
+        return detection_rows(self._suppress.run(None, feed), self.facts.threshold)[
+            : self.facts.most
+        ]
 
     @functools.cached_property
     def _suppress(self) -> Any:

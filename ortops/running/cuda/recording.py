@@ -13,6 +13,7 @@ from ortops.running.cuda.driver import Buffer, Context, Graph, PinnedBuffer, Str
 from ortops.running.devices import Device
 from ortops.session import internal_options
 
+_MEMORY = "cuda"
 _PLAIN_RUNS = 2  # the first chooses kernels, and the second settles the memory plan
 # Opening a session waits for the whole GPU, which would spoil another thread's recording.
 _exclusive = threading.RLock()
@@ -56,7 +57,7 @@ class Stage:
         binding, index = self._binding, self.stream.context.index
         for values, bind in (self.inputs, binding.bind_input), (self.outputs, binding.bind_output):
             for value in values:
-                bind(value.name, "cuda", index, dtype_of(value).type, *places[value.name])
+                bind(value.name, _MEMORY, index, dtype_of(value).type, *places[value.name])
         self.session.run_with_iobinding(binding, self._no_wait)
 
 

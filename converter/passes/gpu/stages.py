@@ -1,0 +1,94 @@
+"""Cut a model that takes pictures into the stages that `ortops.load` runs on CUDA."""
+
+import onnx
+import onnx_ir as ir
+
+from ortops.converter.conversion import Conversion
+from ortops.converter.frontends.blocks.detections import detection_table
+from ortops.converter.graph import Tensor, building, op
+from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.models import extract, new_input, new_model, values_by_name
+from ortops.converter.graph.rewriting import prune
+from ortops.converter.passes.gpu.batches import free_batch
+from ortops.converter.passes.gpu.candidates import candidate_table, is_supported
+from ortops.converter.passes.gpu.channels_last import PREPROCESS, before_transpose
+from ortops.core.candidates import BOXES, SCORES, TABLE
+from ortops.core.suppression import Suppression
+
+# These make the host wait for a result, which a recording cannot do.
+_UNRECORDABLE = ("Compress", "If", "LSTM", "Loop", "NonMaxSuppression", "NonZero", "RNN", "Scan")
+
+
+def cuda_stages(conversion: Conversion) -> tuple[dict[str, onnx.ModelProto], str | None] | None:
+    """Return the stages of a finished model, and the batch's symbol if pictures can share one.
+
+    A detector comes in the layout "boxes". None means that the net cannot be recorded.
+    This uses the conversion up.
+    """
+    model, graph, decoding = conversion.model, conversion.model.graph, conversion.decoding
+    if len(graph.inputs) > 1 or any(n.domain or n.op_type in _UNRECORDABLE for n in graph):
+        return None
+    picture = graph.inputs[0]
+    assert isinstance(picture, Tensor) and picture.shape is not None
+    handed = _handed_over(graph, picture)
+    if not handed or decoding.detections or picture.sizes[0] not in (1, None):
+        return None
+    if any(y.shape is None or y.shape[:1] != picture.shape[:1] for y in graph.outputs):
+        return None
+    rule = Suppression(**decoding.suppression) if decoding.layout == "boxes" else None
+    if rule and not (is_supported(rule) and (decoding.boxes, decoding.scores) == (BOXES, SCORES)):
+        return None
+    symbol = free_batch(graph, picture)
+    stages = {"prepare": extract(model, [picture], handed)}
+    _start_at(model, handed)
+    if rule:
+        boxes, scores = (values_by_name(graph)[name] for name in (BOXES, SCORES))
+        with building(graph, reserved=[TABLE]) as builder:
+            builder.scope = "nms"
+            table = candidate_table(boxes, scores, rule)
+        table.name, graph.outputs[:] = TABLE, [table, boxes, scores]
+        prune(model)
+        stages["suppress"] = _suppression(scores, rule, graph.opset_imports[""])
+    return stages | {"net": ir.to_proto(model)}, symbol
+
+
+def _start_at(model: ir.Model, values: list[ir.Value]) -> None:
+    inputs = [Tensor(name=x.name, shape=x.shape, type=x.type) for x in values]
+    for old, new in zip(values, inputs, strict=True):
+        old.replace_all_uses_with(new)
+    prune(model)
+    model.graph.inputs[:] = inputs
+
+
+def _handed_over(graph: ir.Graph, picture: ir.Value) -> list[ir.Value] | None:
+    """Return what the net gets from the picture: the map, and then where a letterbox has put it."""
+    prepared = {picture: None}
+    for node in graph:
+        variables = [x for x in node.inputs if x and x.const_value is None]
+        is_ours = layer_of(node) == PREPROCESS and not before_transpose(node.outputs[0])
+        is_inner = layer_of(node) == PREPROCESS and all(
+            layer_of(reader) == PREPROCESS for reader in node.successors()
+        )
+        if (is_ours or is_inner) and variables and all(x in prepared for x in variables):
+            prepared |= dict.fromkeys(node.outputs)
+    handed = [
+        x for x in prepared if any(reader.outputs[0] not in prepared for reader in x.consumers())
+    ]
+    if any(x.dtype != ir.DataType.FLOAT or x.shape is None for x in handed):
+        return None
+    if any(x.is_graph_output() for x in prepared):
+        return None
+    maps = [x for x in handed if isinstance(x, Tensor) and x.rank == 4 and None not in x.sizes[1:]]
+    frame = [x for x in handed if x not in maps]
+    is_fixed = all(x.shape is not None and x.shape.is_static() for x in frame)
+    return [*maps, *frame] if len(maps) == 1 and is_fixed else None
+
+
+def _suppression(scores: Tensor, rule: Suppression, opset: int) -> onnx.ModelProto:
+    """The exact way, for one picture, where the table of candidates falls short."""
+    count = scores.sizes[1] or "boxes"
+    inputs = [new_input(BOXES, [1, count, 4]), new_input(SCORES, [1, count, scores.fixed(2)])]
+    model = new_model("suppress", inputs, opset)
+    with building(model.graph):
+        model.graph.outputs.append(op.Identity(detection_table(inputs[0], inputs[1], rule)))
+    return ir.to_proto(model)
