@@ -3,6 +3,7 @@
 import logging
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Unpack
 
 import onnx
@@ -18,8 +19,9 @@ from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.graph.rewriting import apply
 from ortops.converter.passes.deploy.boxes import expose_boxes
 from ortops.converter.passes.deploy.labels import add_labels
-from ortops.converter.passes.deploy.layouts import arrange
+from ortops.converter.passes.deploy.layouts import arrange, write_metadata
 from ortops.converter.passes.deploy.preprocess import add_preprocess
+from ortops.converter.passes.opsets import WORKING, raise_opset
 from ortops.converter.passes.precision import lower_precision
 from ortops.converter.passes.simplify import SIMPLIFY
 from ortops.core.files import File, Source, open_pair
@@ -70,7 +72,8 @@ def lower(definition: Definition, options: Options, *, report: bool = False) -> 
 
     With `report`, problems and warnings are only listed, and weights need not be there.
     """
-    targets.check_opset(options.opset)
+    targets.check_opset(options)
+    options = replace(options, opset=max(options.opset, WORKING))
     if options.stand_in_weights and definition.weights_file:
         raise ConversionError("stand_in_weights is for a definition alone; leave out the weights")
     weighted = definition.weights_file or not report
@@ -92,7 +95,7 @@ def lower(definition: Definition, options: Options, *, report: bool = False) -> 
 
 def reopen(model: onnx.ModelProto) -> Conversion:
     """Take up a converted file, so that `finish` can add what it lacks."""
-    return Conversion.stored(model)
+    return Conversion.stored(raise_opset(model))
 
 
 def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
@@ -111,7 +114,5 @@ def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
     lower_precision(conversion, options, half_arithmetic=destination.half_arithmetic)
     log.info("Rewriting for the target")
     apply(destination.passes, model)
-    for key in [key for key in model.metadata_props if key.startswith("ortops.")]:
-        del model.metadata_props[key]  # what a reopened file said
-    model.metadata_props.update(conversion.metadata().properties())
+    write_metadata(conversion)
     return ir.to_proto(model)

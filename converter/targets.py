@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import onnx
 
-from ortops import ops
+from ortops.converter.graph.models import ir_version_for
 from ortops.converter.graph.rewriting import Pass
 from ortops.converter.passes import cpu, gpu
 from ortops.converter.passes.bodies import attach_bodies, inline_bodies, refuse_python_ops
 from ortops.converter.passes.names import name_weights
+from ortops.converter.passes.opsets import OLDEST, WORKING, lower_opset, stamp_ir_version
+from ortops.converter.passes.portable import PORTABLE
 from ortops.converter.passes.precision import pack_weights
 from ortops.core.options import Options, Target, Tune
 from ortops.errors import ConversionError
@@ -28,7 +30,7 @@ _TUNINGS: dict[Tune, Destination] = {
 }
 _TARGETS: dict[Target, Sequence[Pass]] = {
     "onnxruntime": (attach_bodies,),
-    "standard": (inline_bodies, refuse_python_ops),
+    "standard": (inline_bodies, refuse_python_ops, *PORTABLE),
 }
 
 
@@ -36,17 +38,24 @@ def destination(options: Options) -> Destination:
     tuning = _TUNINGS[options.tune]
     # Tuning reads plain weights, so they are packed after it.
     packing = [] if options.precision == "float32" else [pack_weights]
-    return replace(
-        tuning, passes=[*tuning.passes, *packing, *_TARGETS[options.target], name_weights]
-    )
+    # No other pass knows the old opsets.
+    last = [name_weights, lower_opset(options.opset), stamp_ir_version]
+    return replace(tuning, passes=[*tuning.passes, *packing, *_TARGETS[options.target], *last])
 
 
-def check_opset(opset: int) -> None:
-    if opset < ops.OLDEST_OPSET or not _loads(opset):
+def check_opset(options: Options) -> None:
+    opset = options.opset
+    if opset < OLDEST or not _loads(opset):
         newest = next(filter(_loads, range(onnx.defs.onnx_opset_version(), 0, -1)))
         raise ConversionError(
-            f"opset must lie between {ops.OLDEST_OPSET} and {newest}, the newest that this "
+            f"opset must lie between {OLDEST} and {newest}, the newest that this "
             f"ONNX Runtime loads, not {opset}"
+        )
+    if opset < WORKING and options.target != "standard":
+        raise ConversionError(f"opset {opset} needs target='standard'; others start at {WORKING}")
+    if opset < WORKING and options.precision == "int8":
+        raise ConversionError(
+            f"int8 needs opset {WORKING}, the first with a scale for each channel"
         )
 
 
@@ -55,7 +64,7 @@ def _loads(opset: int) -> bool:
         return opset <= 21
     from ortops.session import InferenceSession
 
-    header = f'<ir_version: 10, opset_import: ["": {opset}]>'
+    header = f'<ir_version: {ir_version_for(opset)}, opset_import: ["": {opset}]>'
     trial = onnx.parser.parse_model(f"{header} trial (float x) => (float y) {{y = Identity(x)}}")
     try:
         InferenceSession(trial, providers=["CPUExecutionProvider"])

@@ -16,11 +16,14 @@ def new_input(
     return Tensor(name=name, shape=ir.Shape(shape), type=ir.TensorType(dtype))
 
 
+def ir_version_for(opset: int) -> int:
+    return onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)])
+
+
 def new_model(name: str, inputs: Sequence[Tensor], opset: int) -> ir.Model:
     """Start a model, at the oldest IR version that has its opset and functions."""
     graph = ir.Graph(inputs, [], nodes=[], opset_imports={"": opset}, name=name)
-    needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)])
-    version = min(10, max(8, needed))
+    version = max(8, ir_version_for(opset))
     return ir.Model(graph, ir_version=version, producer_name="ortops", producer_version=__version__)
 
 

@@ -20,6 +20,7 @@ class Decoding:
     background: int | None = None
     distance_power: float | None = None  # from the cfg's nms_kind
     layout: Literal[None, "raw", "boxes", "deepstream", "ultralytics"] = None
+    replaced: Sequence[str] = field(default_factory=list)  # the outputs that a layout stands for
     boxes: str | None = None  # the tensor, an output or not, of corners before suppression
     scores: str | None = None
     suppression: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Suppression`

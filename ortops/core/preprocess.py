@@ -37,6 +37,7 @@ class Preprocess:
     central_fraction: float | Sequence[float] | None = None  # of the resized height and width
     fill: float | Sequence[float] | Literal["edge", "reflect"] | None = None  # of a letterbox
     interpolation: Literal["linear", "cubic", "nearest"] | None = None
+    picture_size: Sequence[int] | None = None  # (height, width), if callers feed only one
 
     def __post_init__(self) -> None:
         for name, value in self.given.items():
@@ -61,7 +62,7 @@ def _checked(name: str, value: Any) -> Any:
     values = np.asarray(value)
     if values.dtype.kind not in "iuf" or not values.size or not np.isfinite(values).all():
         raise ConversionError(f"{name} must hold finite numbers")
-    if name == "size":
+    if name in ("size", "picture_size"):
         if values.shape != (2,) or values.min() < 1 or (values % 1).any():
             raise ConversionError(f"{name} must be a positive height and width, not {value}")
         values = values.astype(int)

@@ -14,8 +14,8 @@ from ortops.converter.frontends.blocks.suppression import corners
 from ortops.converter.graph import Tensor, building, op
 from ortops.converter.graph.builder import layer_of
 from ortops.converter.graph.models import values_by_name
-from ortops.converter.graph.shapes import cast, concat, reshape, split, transpose
-from ortops.converter.passes.deploy import raw
+from ortops.converter.graph.shapes import concat, reshape, split
+from ortops.converter.passes.deploy import raw, ultralytics
 from ortops.core.options import Layout, Options
 from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
@@ -58,6 +58,8 @@ def expose_boxes(conversion: Conversion, options: Options) -> Arrangement | None
         arrangement = replace(
             arrangement, name=str(table.name), layer=layer_of(node), position=place
         )
+    elif decoding.replaced and conversion.framework == "caffe":
+        arrangement = replace(arrangement, name=decoding.replaced[0])
     graph.outputs[:] = [boxes, scores, *maps, *others]
 
     usual = Suppression(0.45, score_threshold=0.25, distance_power=decoding.distance_power)
@@ -71,6 +73,7 @@ def expose_boxes(conversion: Conversion, options: Options) -> Arrangement | None
         heads=[],
         detections=[name for name in decoding.detections if name != table.name],
         decoder=None,
+        replaced=(decoding.replaced or [str(y.name) for y in replaced]) if layout else [],
     )
     return arrangement
 
@@ -89,10 +92,7 @@ def _parts(
         centre, size, scores = (concat([part[i] for part in parts], 1) for i in (0, 1, 3))
         return corners(centre, size), scores, heads
     if decoding.layout == "ultralytics":
-        table = transpose(values[str(outputs[0].name)], 0, 2, 1)
-        centre, size, scores = split(table, [2, 2, table.fixed(2) - 4], 2)
-        pixels = input_pixels(graph)
-        return corners(centre / pixels, size / pixels), scores, outputs[:1]
+        return *ultralytics.unpack(graph, values[str(outputs[0].name)]), outputs[:1]
     boxes, scores = values.get(str(decoding.boxes)), values.get(str(decoding.scores))
     if boxes is None or scores is None:
         return None
@@ -104,15 +104,6 @@ def _parts(
     tables = [values[name] for name in decoding.detections]
     is_theirs = len(tables) == 1 and boxes in raw.ancestors(tables)
     return (boxes, scores, tables) if is_theirs else None
-
-
-def input_pixels(graph: ir.Graph) -> Tensor:
-    """Return the width and height of the first input that is a picture."""
-    for x in graph.inputs:
-        if isinstance(x, Tensor) and x.rank == 4:
-            height, width = x.dims[1:3] if x.dtype == ir.DataType.UINT8 else x.dims[2:]
-            return cast([width, height])
-    raise ConversionError("layout='ultralytics' measures in pixels, but no input is a picture")
 
 
 def _check_nothing_is_asked(conversion: Conversion, options: Options) -> None:

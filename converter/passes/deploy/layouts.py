@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
-import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.conversion import Conversion
 from ortops.converter.frontends.blocks.detections import detection_table
-from ortops.converter.graph import Tensor, building, current, op
+from ortops.converter.graph import building, current
 from ortops.converter.graph.models import values_by_name
 from ortops.converter.graph.rewriting import apply, drop_identities, prune
-from ortops.converter.graph.shapes import concat, reshape, split, transpose
-from ortops.converter.passes.deploy import raw
-from ortops.converter.passes.deploy.boxes import Arrangement, input_pixels
+from ortops.converter.graph.shapes import reshape
+from ortops.converter.passes.deploy import raw, ultralytics
+from ortops.converter.passes.deploy.boxes import Arrangement
 from ortops.converter.passes.simplify.constants import fold_constants
 from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
@@ -31,6 +30,8 @@ def arrange(conversion: Conversion, wanted: Arrangement | None) -> None:
             f"each class has boxes of its own, which layout={wanted.layout!r} cannot hold; "
             "'deepstream' and 'raw' can"
         )
+    if wanted.layout == "ultralytics":
+        ultralytics.take_unit_rgb(conversion)
     position, outputs = 0, {}
     with building(graph) as builder:
         builder.scope = wanted.layout or wanted.layer
@@ -45,7 +46,7 @@ def arrange(conversion: Conversion, wanted: Arrangement | None) -> None:
                 corners = reshape(boxes, [*boxes.dims[:2], 1, 4]) if shared else boxes
                 outputs = {"boxes": corners, "scores": scores}
             case "ultralytics":
-                outputs = {"output0": _ultralytics(graph, boxes, scores, rule)}
+                outputs = {"output0": ultralytics.pack(graph, boxes, scores, rule)}
             case "raw":
                 names = [name for head in decoding.maps for name in head["outputs"]]
                 decoding = replace(decoding, decoder=raw.cut_decoder(model, names, [boxes, scores]))
@@ -79,10 +80,12 @@ def _name_output(y: ir.Value, name: str, holder: ir.Value | None) -> None:
         holder.name, y.name = current().unique(name), name
 
 
-def _ultralytics(graph: ir.Graph, boxes: Tensor, scores: Tensor, rule: Suppression) -> Tensor:
-    """Its readers take each box's highest score, so a background's must be zero."""
-    if rule.background is not None:
-        scores = scores * (np.arange(scores.fixed(2)) != rule.background)
-    (low, high), pixels = split(boxes, [2, 2], 2), input_pixels(graph)
-    columns = [(low + high) * op.Mul(pixels, 0.5), (high - low) * pixels, scores]
-    return transpose(concat(columns, 2), 0, 2, 1)
+def write_metadata(conversion: Conversion) -> None:
+    """Replace whatever a reopened file said of itself."""
+    said = conversion.model.metadata_props
+    stale = ultralytics.KEYS if said.get("ortops.layout") == '"ultralytics"' else ()
+    for key in [key for key in said if key.startswith("ortops.") or key in stale]:
+        del said[key]
+    said.update(conversion.metadata().properties())
+    if conversion.decoding.layout == "ultralytics":
+        said.update(ultralytics.properties(conversion))

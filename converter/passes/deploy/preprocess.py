@@ -69,7 +69,7 @@ def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> N
     others = [value.name for value in (*graph.inputs, *graph.outputs) if value is not data]
     picture = Tensor(
         name=INPUT if INPUT not in others else f"{INPUT}_uint8",
-        shape=ir.Shape([batch, "image_height", "image_width", 3]),
+        shape=ir.Shape([batch, *settings.get("picture_size", ("image_height", "image_width")), 3]),
         type=ir.TensorType(ir.DataType.UINT8),
     )
     for value in (data, *graph.initializers.values(), *(v for n in graph for v in n.outputs)):
@@ -84,11 +84,11 @@ def _prepend(graph: ir.Graph, settings: dict[str, Any], decoding: Decoding) -> N
         if settings["resize"] == "cover" and int in map(type, own):
             raise ConversionError("resize='cover' needs a net whose height and width are symbolic")
         scaled = _scaled_size(x.dims[2:], _before_crop(size, settings), settings["resize"])
-        x = _in_net_colours(_resized(x, scaled, settings), channels == 1, settings)
+        x = in_net_colours(_resized(x, scaled, settings), channels == 1, settings)
         if settings["resize"] != "cover" and scaled != size:
             x, margins = _centred(x, size, settings)
             _restore_boxes(graph, decoding, size, scaled, margins)
-        x = _normalized(x, settings)
+        x = normalized(x, settings)
         data.replace_all_uses_with(x)
     graph.sort()
     if np.ndim(settings["mean"]) == 3:  # the graph holds the whole mean picture now
@@ -126,7 +126,7 @@ def _resized(x: Tensor, size: Sequence[Dim], settings: Mapping[str, Any]) -> Ten
     return op.Clip(resized, 0.0, 255.0) if kind == "cubic" else resized
 
 
-def _in_net_colours(x: Tensor, grey: bool, settings: Mapping[str, Any]) -> Tensor:
+def in_net_colours(x: Tensor, grey: bool, settings: Mapping[str, Any]) -> Tensor:
     if grey:
         return reduce(
             "Sum", x * np.reshape([_LUMA[c] for c in settings["picture"]], (3, 1, 1)), [1]
@@ -168,7 +168,7 @@ def _filled(x: Tensor, frame: Sequence[Dim], margins: Sequence[Dim], fill: Any) 
     return pad(x - colour, margins, after) + colour
 
 
-def _normalized(x: Tensor, settings: Mapping[str, Any]) -> Tensor:
+def normalized(x: Tensor, settings: Mapping[str, Any]) -> Tensor:
     mean, scale = np.array(settings["mean"]), np.array(settings["scale"])
     for name, values, ranks in (("mean", mean, (0, 1, 3)), ("scale", scale, (0, 1))):
         if values.ndim not in ranks or values.shape[:1] not in ((), (1,), (x.fixed(1),)):

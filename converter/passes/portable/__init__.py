@@ -1,0 +1,20 @@
+"""Replace what some toolchain refuses, or computes wrongly, by what all of them get right.
+
+Each rule names that toolchain, and tests/runtimes/test_constructs.py runs it there.
+"""
+
+from ortops.converter.passes.portable import arithmetic, movement, pools
+
+PORTABLE = (
+    arithmetic.sum_channels_by_convolution,
+    arithmetic.spread_dilated_deconvolution,
+    arithmetic.selu_as_elu,
+    pools.pad_max_pools_evenly,
+    pools.pad_before_averaging,
+    movement.cast_before_transposing,
+    movement.unsqueeze_one_axis_at_a_time,
+    movement.gather_by_slices,
+    movement.stride_by_pooling,
+    movement.shuffle_in_four_axes,
+    movement.name_pad_modes,  # last, since others add Pads
+)

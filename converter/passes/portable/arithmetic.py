@@ -1,0 +1,44 @@
+"""Sums, deconvolutions and activations."""
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.nodes import Convolution, copy, is_map
+from ortops.converter.graph.rewriting import attributes, constant, node_pass, operand
+from ortops.converter.graph.shapes import reduce
+
+
+@node_pass
+def sum_channels_by_convolution(node: ir.Node) -> Tensor | None:
+    """pnnx loses a lone channel axis, and OpenCV 4 is wrong over all three axes of a map."""
+    if node.op_type not in ("ReduceSum", "ReduceMean") or not is_map(x := node.inputs[0]):
+        return None
+    given = constant(node.inputs[1]) if len(node.inputs) > 1 else attributes(node).get("axes")
+    axes = sorted(x.axis(int(axis)) for axis in (() if given is None else given))
+    if axes[:1] != [1]:
+        return None
+    kind, channels = node.op_type.removeprefix("Reduce"), x.fixed(1)
+    weights = np.full((1, channels, 1, 1), 1 if kind == "Sum" else 1 / channels, np.float32)
+    y = reduce(kind, op.Conv(x, weights, kernel_shape=[1, 1]), axes[1:])
+    return y if node.attributes.get_int("keepdims", 1) else op.Squeeze(y, axes)
+
+
+@node_pass
+def spread_dilated_deconvolution(node: ir.Node) -> Tensor | None:
+    """OpenCV 4 ignores the dilation, and TensorRT refuses it beside a stride."""
+    if (old := Convolution.of(node, "ConvTranspose")) is None or max(old.dilations) == 1:
+        return None
+    kernel = [(size - 1) * step + 1 for size, step in zip(old.kernel, old.dilations, strict=True)]
+    weights = np.zeros((*old.weights.shape[:2], *kernel), np.float32)
+    weights[..., :: old.dilations[0], :: old.dilations[1]] = old.weights
+    return copy(node, old.x, weights, *node.inputs[2:], kernel_shape=kernel, dilations=[1, 1])
+
+
+@node_pass
+def selu_as_elu(node: ir.Node) -> Tensor | None:
+    """pnnx knows Selu only with PyTorch's constants."""
+    if node.op_type != "Selu" or node.attributes.keys() != {"alpha", "gamma"}:
+        return None
+    settings = attributes(node)
+    return op.Elu(operand(node), alpha=settings["alpha"]) * float(settings["gamma"])

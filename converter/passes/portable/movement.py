@@ -1,0 +1,84 @@
+"""Nodes that only move values."""
+
+
+import numpy as np
+import onnx_ir as ir
+
+from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.nodes import copy, is_map
+from ortops.converter.graph.rewriting import constant, node_pass, operand, private_producer
+from ortops.converter.graph.shapes import FLOAT, concat, narrow, nchw, reshape
+
+_MOST_SLICES = 8
+
+
+@node_pass
+def cast_before_transposing(node: ir.Node) -> Tensor | None:
+    """TensorRT takes uint8 only as the input of a Cast."""
+    mover = private_producer(node.inputs[0]) if node.op_type == "Cast" else None
+    if mover is None or mover.op_type != "Transpose" or operand(mover).dtype != ir.DataType.UINT8:
+        return None
+    return copy(mover, copy(node, operand(mover)))
+
+
+@node_pass
+def unsqueeze_one_axis_at_a_time(node: ir.Node) -> Tensor | None:
+    """OpenCV 4 takes no more."""
+    axes = constant(node.inputs[1]) if node.op_type == "Unsqueeze" else None
+    if axes is None or axes.size < 2 or (x := operand(node)).shape is None:
+        return None
+    for axis in sorted(axes % (x.rank + axes.size)):
+        x = op.Unsqueeze(x, [axis])
+    return x
+
+
+@node_pass
+def gather_by_slices(node: ir.Node) -> Tensor | None:
+    """pnnx reads a list of indices as its first."""
+    indices = constant(node.inputs[1]) if node.op_type == "Gather" else None
+    if indices is None or indices.ndim != 1 or (x := operand(node)).dtype != FLOAT:
+        return None
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
+    if x.shape is None or len(runs) > _MOST_SLICES or not indices.size or indices.min() < 0:
+        return None
+    axis = node.attributes.get_int("axis", 0)
+    return op.Identity(concat([narrow(x, axis, int(run[0]), len(run)) for run in runs], axis))
+
+
+@node_pass
+def stride_by_pooling(node: ir.Node) -> Tensor | None:
+    """ncnn has no strided Slice."""
+    if node.op_type != "Slice" or len(node.inputs) < 5 or not is_map(x := node.inputs[0]):
+        return None
+    axes, steps = map(constant, node.inputs[3:])
+    if axes is None or steps is None or steps.max() == 1 or steps.min() < 1 or (axes % 4 < 2).any():
+        return None
+    strides = np.ones(2, int)
+    strides[axes % 4 - 2] = steps
+    part = op.Slice(x, *node.inputs[1:4])
+    return op.MaxPool(part, kernel_shape=[1, 1], strides=strides.tolist())
+
+
+@node_pass
+def shuffle_in_four_axes(node: ir.Node) -> Tensor | None:
+    """pnnx takes the channels of both operators in PyTorch's order, or not at all."""
+    if node.op_type not in ("SpaceToDepth", "DepthToSpace") or not is_map(x := node.inputs[0]):
+        return None
+    block, (batch, channels, height, width) = node.attributes.get_int("blocksize", 1), nchw(x)
+    if node.op_type == "SpaceToDepth":
+        if channels == 1:  # then the orders are the same
+            return None
+        blocks = copy(node, reshape(x, [batch, 1, channels * height, width]))
+        return reshape(blocks, [batch, channels * block**2, height // block, width // block])
+    if node.attributes.get_string("mode") == "CRD":
+        return None
+    planes = reshape(x, [batch, block**2, channels // block**2 * height, width])
+    grown = copy(node, planes, mode="CRD")
+    return reshape(grown, [batch, channels // block**2, height * block, width * block])
+
+
+@node_pass
+def name_pad_modes(node: ir.Node) -> None:
+    """pnnx does not know the default."""
+    if node.op_type == "Pad" and "mode" not in node.attributes:
+        node.attributes["mode"] = ir.AttrString("mode", "constant")
