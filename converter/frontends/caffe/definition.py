@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from ortops.converter.frontends.caffe import caffemodel, prototxt
-from ortops.converter.frontends.caffe.messages import CaffeBinder, literal_fields
+from ortops.converter.frontends.caffe.messages import CaffeBinder
+from ortops.converter.frontends.caffe.param_str import literal_fields
 from ortops.converter.frontends.caffe.syntax import text, upgrade
 from ortops.converter.frontends.caffe.weights import CaffeWeights
 from ortops.converter.frontends.caffe.wiring import NUMERIC_MODES, Common, Wiring

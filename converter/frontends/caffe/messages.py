@@ -1,6 +1,5 @@
 """Read field values as Caffe does, and the small messages that several layers share."""
 
-import ast
 import contextlib
 import dataclasses
 import math
@@ -68,23 +67,6 @@ def _member(kind: type[Enum], text: str) -> Enum:
             return member
     names = list(kind.__members__)
     raise ValueError(f"{text!r} is not one of {', '.join(names)}.{suggestion(text, names)}")
-
-
-def literal_fields(text: str, line: int) -> Fields:
-    """Read a Python layer's `param_str`, such as "'stride': 16", without running anything."""
-    try:
-        inner = ",".join(filter(str.strip, text.strip().strip("{}").split("\n")))
-        tree = ast.parse(f"{{{inner}}}", mode="eval").body
-        if not isinstance(tree, ast.Dict):
-            raise ValueError
-        keys = [k.id if isinstance(k, ast.Name) else k and ast.literal_eval(k) for k in tree.keys]
-        values = [ast.literal_eval(value) for value in tree.values]
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
-        raise ConversionError(f"cannot read param_str {text[:80]!r} as keys and values") from error
-    return {
-        str(key): [Entry(str(v), line) for v in (x if isinstance(x, list | tuple) else [x])]
-        for key, x in zip(keys, values, strict=True)
-    }
 
 
 @dataclass(frozen=True)

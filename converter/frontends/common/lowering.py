@@ -178,13 +178,14 @@ class Lowering:
     def _decoding(self) -> Decoding:
         """Work out what the net is for, from the roles of the layers that give its outputs."""
         heads, tables, classes = [], [], self.decoding.classes
+        in_pixels = (self.decoding.suppression or {}).get("inclusive")  # a table runs from 0 to 1
         for name, blob in self.outputs.items():
             rule = self.bindings[blob.producer].rule if blob.producer else None
             role, x = rule and rule.role, self.tensors[blob]
             if role == "head" and x.rank == 3:
                 heads.append(name)
                 classes = x.fixed(2) - 5
-            elif role == "detections" and x.rank == 4 and x.sizes[3] == 7:
+            elif role == "detections" and x.rank == 4 and x.sizes[3] == 7 and not in_pixels:
                 tables.append(name)
         if heads or tables:
             found = replace(self.decoding, heads=heads, detections=tables, classes=classes)

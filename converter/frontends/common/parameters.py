@@ -92,7 +92,8 @@ class Binder(ABC):
         declared = keywords(function)
         if "fields" in declared:  # a class holds the fields that several layers share
             shared = declared["fields"].annotation
-            return {"fields": shared(**self.bind(shared, fields, ignored))}
+            values = self.bind(shared, fields, ignored)
+            return {} if self.problems else {"fields": shared(**values)}
         arguments = {}
         for key, entries in fields.items():
             if key in ignored:

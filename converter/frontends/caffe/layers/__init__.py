@@ -6,12 +6,11 @@ from ortops.converter.frontends.caffe.layers import (
     convolution,
     normalization,
     pooling,
+    priors,
     recurrent,
-    regions,
     resampling,
     shape,
     ssd,
-    yolo,
 )
 
 __all__ = [
@@ -20,10 +19,9 @@ __all__ = [
     "convolution",
     "normalization",
     "pooling",
+    "priors",
     "recurrent",
-    "regions",
     "resampling",
     "shape",
     "ssd",
-    "yolo",
 ]

@@ -1,4 +1,4 @@
-"""MobileNet-YOLO's detection layers, which suppress across classes."""
+"""eric612/MobileNet-YOLO: detection layers that suppress across classes. Its types show it."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,11 @@ from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.shapes import (
-    concat,
-    split,
-)
+from ortops.converter.graph.shapes import concat, split
 from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
+
+mobilenet_yolo = caffe_layer.dialect("mobilenet_yolo")
 
 
 def _detect(
@@ -26,7 +25,7 @@ def _detect(
     return detect(layer, corners(centre, size), scores, rule)
 
 
-@caffe_layer("YoloDetectionOutput", role="detections", ignore="side label_map_file")
+@mobilenet_yolo("YoloDetectionOutput", role="detections", ignore="side label_map_file")
 def yolov2_output(
     layer: LayerContext,
     first: Tensor,
@@ -45,7 +44,7 @@ def yolov2_output(
     return _detect(layer, heads, num_classes, confidence_threshold, nms_threshold)
 
 
-@caffe_layer("Yolov3DetectionOutput", role="detections")
+@mobilenet_yolo("Yolov3DetectionOutput", role="detections")
 def yolov3_output(
     layer: LayerContext,
     *maps: Tensor,
