@@ -163,7 +163,7 @@ class Builder:
         return size
 
     def forget_dims(self) -> None:
-        """Call this after removing nodes, which may have computed sizes."""
+        """Call this after renaming a size, or removing nodes that may have computed one."""
         self._dims.clear()
 
     @contextmanager

@@ -55,6 +55,7 @@ def require_same_axis(x: Tensor, y: Tensor, axis: int, problem: str) -> None:
         target.shape = ir.Shape(
             [*target.shape[:axis], source.shape[axis], *target.shape[axis + 1 :]]
         )
+        current().forget_dims()
 
 
 def raises_below(size: Size, least: int) -> None:

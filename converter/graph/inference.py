@@ -44,26 +44,26 @@ def _name_sides(node: ir.Node) -> None:
         if x is None or x.shape is None or y.shape is None or not y.shape.has_unknown_dim():
             continue
         sizes = list(named_sizes(y.shape))
-        for axis, size in enumerate(named_sizes(x.shape)[2 : len(sizes)], 2):
+        for axis, size in enumerate(named_sizes(x.shape)[: len(sizes)]):
             formula = Formula.parse(size) if isinstance(size, str) else None
-            if formula and sizes[axis] is None and (side := _side(node, axis - 2, formula)):
+            if formula and sizes[axis] is None and (side := _side(node, axis, formula)):
                 sizes[axis] = str(side)
         y.shape = ir.Shape(sizes)
 
 
 def _side(node: ir.Node, axis: int, size: Formula) -> Formula | None:
-    if window := Window.read(node):
-        spare, stride = window.spare(axis), window.strides[axis]
+    if axis > 1 and (window := Window.read(node)):
+        spare, stride = window.spare(axis - 2), window.strides[axis - 2]
         if node.op_type != "ConvTranspose":
             return (size + (spare + stride)) // stride
         plain = not {"output_padding", "output_shape"} & node.attributes.keys()
         return grown + (-spare - stride) if plain and (grown := size * stride) else None
-    if node.op_type in ("DepthToSpace", "SpaceToDepth"):
+    if axis > 1 and node.op_type in ("DepthToSpace", "SpaceToDepth"):
         block = node.attributes.get_int("blocksize", 1)
         return size * block if node.op_type == "DepthToSpace" else size // block
     scales = node.inputs[2] if node.op_type == "Resize" and "axes" not in node.attributes else None
     if scales is not None and scales.const_value is not None and scales.const_value.size:
-        scale = float(scales.const_value.numpy()[axis + 2])
+        scale = float(scales.const_value.numpy()[axis])
         return size * int(scale) if scale.is_integer() else None
     return None
 
