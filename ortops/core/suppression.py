@@ -34,3 +34,4 @@ class Suppression(Overlap):
     background: int | None = None  # a column of the scores that gives no detections
     first_label: int = 0  # the label of column 0
     across_classes: bool = False  # a box competes with all others, in its best class alone
+    clips: bool = False  # the corners are cut to the picture after suppression

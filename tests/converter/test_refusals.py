@@ -183,7 +183,8 @@ def test_a_python_layer_is_never_imported(tmp_path, monkeypatch):
     extra = "python_param { module: 'models_own_code' layer: 'Own' }"
     assert "(Python:Own): this layer type" in refusal(prototxt(layer("Python", "y", extra=extra)))
     assert "models_own_code" not in sys.modules
-    extra = "python_param { layer: 'ProposalLayer' param_str: 'feat_stride: !!python/object/apply:print [1]' }"
+    call = "feat_stride: !!python/object/apply:print [1]"
+    extra = f"python_param {{ layer: 'ProposalLayer' param_str: '{call}' }}"
     assert "cannot read param_str" in refusal(prototxt(layer("Python", "y", extra=extra)))
 
 

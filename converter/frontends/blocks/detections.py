@@ -25,6 +25,7 @@ from ortops.converter.graph.shapes import (
     pad,
     reduce,
     reshape,
+    split,
     transpose,
     unsqueeze,
 )
@@ -52,6 +53,12 @@ def detection_table(
     boxes: Tensor, scores: Tensor, rule: Suppression, rows: int | None = None
 ) -> Tensor:
     """Return [1, 1, detections, 7], by image, label and falling score; or `rows` for each image."""
+    if rule.clips:
+        head, corners = split(
+            detection_table(boxes, scores, replace(rule, clips=False), rows), [3, 4], 3
+        )
+        is_blank = narrow(head, 3, 1, 1) < 0
+        return concat([head, op.Where(is_blank, corners, op.Clip(corners, 0.0, 1.0))], 3)
     labels = [label for label in range(scores.fixed(2)) if label != rule.background]
     if not labels:
         raise ConversionError("its only class is the background")

@@ -5,18 +5,18 @@ which clips its detections and by default its priors, and keeps the fraction of 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ortops.converter.frontends.blocks.detections import detect
 from ortops.converter.frontends.caffe.layers import ssd
 from ortops.converter.frontends.caffe.layers.priors import Grid, PriorFields, regular_priors
 from ortops.converter.frontends.caffe.widths import locations_fit
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.registry import caffe_layer
-from ortops.converter.graph import Array, Tensor, op
-from ortops.converter.graph.shapes import concat, split
+from ortops.converter.graph import Array, Tensor
 from ortops.errors import ConversionError
 
 
@@ -62,8 +62,5 @@ def detection_output(
     *,
     fields: ssd.DetectionFields,
 ) -> Tensor:
-    """The boxes are clipped after suppression. A row that says "nothing" keeps its -1."""
-    rows = ssd.detection_output(layer, locations, confidences, prior_boxes, fields=fields)
-    head, boxes = split(rows, [3, 4], 3)
-    is_blank = op.Gather(head, [1], axis=3) < 0
-    return concat([head, op.Where(is_blank, boxes, op.Clip(boxes, 0.0, 1.0))], 3)
+    priors, rule = ssd.Priors.of(prior_boxes, fields), replace(fields.suppression(), clips=True)
+    return detect(layer, priors.decode(priors.offsets(locations)), priors.scores(confidences), rule)
