@@ -10,6 +10,12 @@ import numpy as np
 import numpy.typing as npt
 
 TABLE, BOXES, SCORES = "candidates", "boxes", "scores"
+EXACT = "exact"  # the stage that needs no table
+TABLES = ((128, 5), (256, 8), (512, 12), (1024, 32))  # candidates, and rounds of suppression
+
+
+def stage_name(level: int) -> str:
+    return f"table-{level}"
 
 
 def read_table(

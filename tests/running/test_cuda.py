@@ -7,9 +7,10 @@ import pytest
 from nets import PICTURE, SSD, YOLO, caffemodel, layer, noise, prototxt
 
 import ortops
-from ortops.converter.passes.gpu import candidates
+from ortops.converter.passes.gpu import stages
 from ortops.core.pictures import read_picture
 from ortops.running import devices
+from ortops.running.cuda import suppression
 from ortops.running.cuda.engine import CudaEngine
 from ortops.running.cuda.recording import Replay
 
@@ -39,8 +40,10 @@ def engine_of(model):
 
 @pytest.fixture
 def overflows(monkeypatch):
-    calls, exactly = [], CudaEngine._exactly
-    monkeypatch.setattr(CudaEngine, "_exactly", lambda *given: calls.append(1) or exactly(*given))
+    calls, exactly = [], suppression.Suppressor._exactly
+    monkeypatch.setattr(
+        suppression.Suppressor, "_exactly", lambda *given: calls.append(1) or exactly(*given)
+    )
     return calls
 
 
@@ -60,14 +63,15 @@ def test_one_picture_or_many(cuda, pair, preprocess, overflows):
     assert not overflows
 
 
-@pytest.mark.parametrize(("name", "value"), [("CANDIDATES", 4), ("ROUNDS", 1)])
+@pytest.mark.parametrize("tables", [[(2, 8), (4, 8)], [(64, 1)], [(2, 8), (64, 1), (64, 8)]])
 @pytest.mark.parametrize("pair", [YOLO, SSD], ids=["darknet", "caffe"])
-def test_what_the_table_cannot_hold_is_still_exact(cuda, pair, name, value, overflows, monkeypatch):
-    monkeypatch.setattr(candidates, name, value)
+def test_what_the_table_cannot_hold_is_still_exact(cuda, pair, tables, overflows, monkeypatch):
+    for module in stages, suppression:
+        monkeypatch.setattr(module, "TABLES", tables)
     settings = {"preprocess": RAW, "score_threshold": 0.1}
     want = ortops.load(*pair, device="cpu", tune=None, **settings)(ROLLED)
     agree(ortops.load(*pair, device=cuda, batch_size=4, **settings)(ROLLED), want, 0.1)
-    assert overflows
+    assert bool(overflows) == (tables[-1] != (64, 8))
 
 
 @pytest.mark.parametrize(

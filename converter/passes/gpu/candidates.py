@@ -10,6 +10,7 @@ import numpy as np
 
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import (
+    cast,
     concat,
     expand,
     flatten,
@@ -20,7 +21,6 @@ from ortops.converter.graph.shapes import (
 )
 from ortops.core.suppression import Suppression
 
-CANDIDATES, ROUNDS = 256, 6
 _MOST_RANKED_AT_ONCE = 50_000  # scores; of more, the boxes that pass at all are found first
 
 
@@ -28,28 +28,30 @@ def is_supported(rule: Suppression) -> bool:
     return rule.over == "union" and not (rule.is_adaptive or rule.across_classes or rule.inclusive)
 
 
-def candidate_table(boxes: Tensor, scores: Tensor, rule: Suppression) -> Tensor:
+def candidate_table(
+    boxes: Tensor, scores: Tensor, rule: Suppression, length: int, rounds: int
+) -> Tensor:
     """From [N, boxes, 4] and [N, boxes, classes], with a threshold that is not negative."""
     batch, _, classes = scores.dims
     labels = np.arange(scores.fixed(2), dtype=np.float32)
     if rule.background is not None:
         scores = scores * (labels != rule.background)
     ranked, rows, columns = _best_pairs(
-        op.ThresholdedRelu(scores, alpha=float(rule.score_threshold))
+        op.ThresholdedRelu(scores, alpha=float(rule.score_threshold)), length
     )
     places = flatten(unsqueeze(rows * 4, 1) + np.arange(4)[:, None])
-    planes = reshape(op.GatherElements(flatten(boxes), places, axis=1), [batch, 4, CANDIDATES])
+    planes = reshape(op.GatherElements(flatten(boxes), places, axis=1), [batch, 4, length])
     names = unsqueeze(op.Gather(labels + rule.first_label, columns), 1)
 
     # rivals[i, j] is 1 where i is of j's class, and better.
-    better = np.triu(np.ones((CANDIDATES, CANDIDATES), np.float32), 1)
+    better = cast(op.Less(np.arange(length)[:, None], np.arange(length)))
     rivals = better if classes == 1 else op.Where(op.Equal(*_pairs(names)), better, 0.0)
     threats = op.Where(_overlaps(planes, rule) > rule.iou_threshold, rivals, 0.0)
-    threats = reshape(threats, [batch, CANDIDATES, CANDIDATES])
-    kept = all_of_them = expand(1.0, [batch, 1, CANDIDATES])
-    for _ in range(ROUNDS):
+    threats = reshape(threats, [batch, length, length])
+    kept = all_of_them = expand(1.0, [batch, 1, length])
+    for _ in range(rounds):
         before, kept = kept, _below(op.MatMul(kept, threats), 1)
-    if rule.top_k and rule.top_k < CANDIDATES:
+    if rule.top_k and rule.top_k < length:
         ahead = rivals if classes == 1 else op.Squeeze(rivals, [1])
         taken = _below(op.MatMul(all_of_them, ahead), rule.top_k)
         before, kept = before * taken, kept * taken
@@ -61,25 +63,25 @@ def _below(counts: Tensor, limit: int) -> Tensor:
     return op.HardSigmoid(counts, alpha=-1.0, beta=float(limit))
 
 
-def _best_pairs(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _best_pairs(scores: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return the best scores, their boxes and their classes. Those that fail are 0."""
     batch, count, classes = scores.dims[0], scores.sizes[1], scores.fixed(2)
-    if count is None or count * classes < CANDIDATES:  # a fixed TopK needs that many
+    if count is None or count * classes < length:  # a fixed TopK needs that many
         last = scores.dims[1] - 1
-        ranked, rows, columns = _ranked(pad(scores, [0, 0], [CANDIDATES, 0]))
+        ranked, rows, columns = _ranked(pad(scores, [0, 0], [length, 0]), length)
         return ranked, op.Min(rows, last), columns
-    if classes == 1 or count <= CANDIDATES or count * classes <= _MOST_RANKED_AT_ONCE:
-        return _ranked(scores)
+    if classes == 1 or count <= length or count * classes <= _MOST_RANKED_AT_ONCE:
+        return _ranked(scores, length)
     # If more boxes pass than this keeps, the table is full anyway.
     sums = flatten(op.MatMul(scores, np.ones((classes, 1), np.float32)))
-    _, passing = op.several(2, "TopK", sums, [CANDIDATES], axis=1, sorted=0)
-    index = expand(unsqueeze(passing, 2), [batch, CANDIDATES, classes])
-    ranked, rows, columns = _ranked(op.GatherElements(scores, index, axis=1))
+    _, passing = op.several(2, "TopK", sums, [length], axis=1, sorted=0)
+    index = expand(unsqueeze(passing, 2), [batch, length, classes])
+    ranked, rows, columns = _ranked(op.GatherElements(scores, index, axis=1), length)
     return ranked, op.GatherElements(passing, rows, axis=1), columns
 
 
-def _ranked(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    ranked, places = op.several(2, "TopK", flatten(scores), [CANDIDATES], axis=1)
+def _ranked(scores: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
+    ranked, places = op.several(2, "TopK", flatten(scores), [length], axis=1)
     rows = op.Div(places, scores.fixed(2))
     return ranked, rows, places - rows * scores.fixed(2)
 

@@ -1,5 +1,8 @@
 """Cut a model that takes pictures into the stages that `ortops.load` runs on CUDA."""
 
+from collections.abc import Callable
+from functools import partial
+
 import onnx
 import onnx_ir as ir
 
@@ -8,11 +11,10 @@ from ortops.converter.frontends.blocks.detections import detection_table
 from ortops.converter.graph import Tensor, building, op
 from ortops.converter.graph.builder import layer_of
 from ortops.converter.graph.models import extract, new_input, new_model, values_by_name
-from ortops.converter.graph.rewriting import prune
 from ortops.converter.passes.gpu.batches import free_batch
 from ortops.converter.passes.gpu.candidates import candidate_table, is_supported
 from ortops.converter.passes.gpu.channels_last import PREPROCESS, before_transpose
-from ortops.core.candidates import BOXES, SCORES, TABLE
+from ortops.core.candidates import BOXES, EXACT, SCORES, TABLE, TABLES, stage_name
 from ortops.core.suppression import Suppression
 
 # These make the host wait for a result, which a recording cannot do.
@@ -39,25 +41,15 @@ def cuda_stages(conversion: Conversion) -> tuple[dict[str, onnx.ModelProto], str
     if rule and not (is_supported(rule) and (decoding.boxes, decoding.scores) == (BOXES, SCORES)):
         return None
     symbol = free_batch(graph, picture)
-    stages = {"prepare": extract(model, [picture], handed)}
-    _start_at(model, handed)
+    outputs = graph.outputs[:2] if rule else list(graph.outputs)
+    stages = {"prepare": extract(model, [picture], handed), "net": extract(model, handed, outputs)}
     if rule:
-        boxes, scores = (values_by_name(graph)[name] for name in (BOXES, SCORES))
-        with building(graph, reserved=[TABLE]) as builder:
-            builder.scope = "nms"
-            table = candidate_table(boxes, scores, rule)
-        table.name, graph.outputs[:] = TABLE, [table, boxes, scores]
-        prune(model)
-        stages["suppress"] = _suppression(scores, rule, graph.opset_imports[""])
-    return stages | {"net": ir.to_proto(model)}, symbol
-
-
-def _start_at(model: ir.Model, values: list[ir.Value]) -> None:
-    inputs = [Tensor(name=x.name, shape=x.shape, type=x.type) for x in values]
-    for old, new in zip(values, inputs, strict=True):
-        old.replace_all_uses_with(new)
-    prune(model)
-    model.graph.inputs[:] = inputs
+        scores, opset = values_by_name(graph)[SCORES], graph.opset_imports[""]
+        stages[EXACT] = _suppression(scores, 1, opset, partial(detection_table, rule=rule))
+        for level, (length, rounds) in enumerate(TABLES):
+            table = partial(candidate_table, rule=rule, length=length, rounds=rounds)
+            stages[stage_name(level)] = _suppression(scores, "pictures", opset, table)
+    return stages, symbol
 
 
 def _handed_over(graph: ir.Graph, picture: ir.Value) -> list[ir.Value] | None:
@@ -84,11 +76,13 @@ def _handed_over(graph: ir.Graph, picture: ir.Value) -> list[ir.Value] | None:
     return [*maps, *frame] if len(maps) == 1 and is_fixed else None
 
 
-def _suppression(scores: Tensor, rule: Suppression, opset: int) -> onnx.ModelProto:
-    """The exact way, for one picture, where the table of candidates falls short."""
-    count = scores.sizes[1] or "boxes"
-    inputs = [new_input(BOXES, [1, count, 4]), new_input(SCORES, [1, count, scores.fixed(2)])]
-    model = new_model("suppress", inputs, opset)
+def _suppression(
+    scores: Tensor, batch: int | str, opset: int, suppress: Callable[[Tensor, Tensor], Tensor]
+) -> onnx.ModelProto:
+    rows = [batch, scores.sizes[1] or "boxes"]
+    inputs = [new_input(BOXES, [*rows, 4]), new_input(SCORES, [*rows, scores.fixed(2)])]
+    model = new_model("suppression", inputs, opset)
     with building(model.graph):
-        model.graph.outputs.append(op.Identity(detection_table(inputs[0], inputs[1], rule)))
+        model.graph.outputs.append(op.Identity(suppress(*inputs)))
+    model.graph.outputs[0].name = TABLE
     return ir.to_proto(model)

@@ -1,8 +1,7 @@
 """Pictures in and answers out, on the stages that the converter cuts a model into.
 
 `prepare` takes pictures of any size, and `net` has fixed sizes, so that it can be recorded.
-A detector's net ends in a table of its best candidates. Where that cannot hold the answer,
-`suppress` works it out on the CPU, from all boxes and scores.
+A detector's net ends in boxes and scores, and the other stages suppress those.
 """
 
 import functools
@@ -13,17 +12,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
-
-from ortops.core.candidates import BOXES, SCORES, TABLE, read_table
+from ortops.core.candidates import EXACT
 from ortops.core.pictures import Pixels
 from ortops.running.cuda.driver import Context, Event, Stream
 from ortops.running.cuda.recording import Recording, Stage, is_fixed
+from ortops.running.cuda.suppression import Suppressor
 from ortops.running.cuda.uploads import COPIERS, Upload
 from ortops.running.devices import Device
 from ortops.running.engine import Answer, Facts
-from ortops.running.results import Array, detection_rows
-from ortops.session import internal_options
 
 _BATCH_BYTES = 2**27  # of pixels
 _STEADY = 3  # single pictures of one size that earn it a recording
@@ -45,6 +41,7 @@ class CudaEngine:
         self._context, self._lock = Context(device.index), threading.Lock()
         self._copiers = ThreadPoolExecutor(COPIERS, "ortops")
         self._nets: dict[int, Recording] = {}
+        self._suppressors: dict[int, Suppressor] = {}
         self._uploads: dict[int, Upload] = {}
         self._steady: dict[tuple[int, ...], Recording] = {}
         self._seen: Counter[tuple[int, ...]] = Counter()
@@ -74,9 +71,9 @@ class CudaEngine:
             steady.enqueue()
         else:
             self._enqueue_prepare([picture], upload, net)
-        net.enqueue()
+        self._enqueue_net(1)
         self._stream.synchronize()
-        return self._collect(net, 1)[0]
+        return self._collect(1, 1)[0]
 
     def _run_batches(
         self, batches: Sequence[Sequence[Pixels]], deliver: Callable[[Answer], object]
@@ -84,18 +81,18 @@ class CudaEngine:
         """While the GPU has one batch, the next is uploaded and the last one's results are made."""
         for index, batch in enumerate(batches[:2]):
             self._upload(index, batch).start(batch, self._copiers)
-        collect: Callable[[], list[Answer]] = list
+        collect: Callable[[], Sequence[Answer]] = list
         for index, batch in enumerate(batches):
             upload = self._uploads[index % 2]
-            net = self._net(next(size for size in self.batch_sizes if size >= len(batch)))
+            net = self._net(size := min(each for each in self.batch_sizes if each >= len(batch)))
             upload.hand_to(self._stream)
             self._enqueue_prepare(batch, upload, net)
             self._stream.record(self._prepared)
             self._finished.synchronize()
             answers = collect()  # before the net overwrites them
-            net.enqueue()
+            self._enqueue_net(size)
             self._stream.record(self._finished)
-            collect = functools.partial(self._collect, net, len(batch))
+            collect = functools.partial(self._collect, size, len(batch))
             for later in batches[index + 2 : index + 3]:
                 self._prepared.synchronize()
                 self._upload(index, later).start(later, self._copiers)
@@ -125,8 +122,11 @@ class CudaEngine:
             stage = Stage(self.stages["net"], self._stream, sizes)
             if not is_fixed(stage.outputs):
                 raise VaryingSizes
-            names = [TABLE] if "suppress" in self.stages else [y.name for y in stage.outputs]
-            self._nets[size] = Recording(stage, names)
+            detects = EXACT in self.stages
+            net = Recording(stage, [] if detects else [y.name for y in stage.outputs])
+            if detects:
+                self._suppressors[size] = Suppressor(self.stages, self.facts, net)
+            self._nets[size] = net
         return self._nets[size]
 
     def _upload(self, index: int, batch: Sequence[Pixels]) -> Upload:
@@ -169,24 +169,13 @@ class CudaEngine:
         self._steady[shape] = Recording(stage, given={**net.buffers, source.name: pixels})
         return self._steady[shape]
 
-    def _collect(self, net: Recording, count: int) -> list[Answer]:
-        if "suppress" not in self.stages:
-            arrays = {name: host.array[:count] for name, host in net.fetched.items()}
-            return [{name: x[i : i + 1].copy() for name, x in arrays.items()} for i in range(count)]
-        found = read_table(net.fetched[TABLE].array[:count], self.facts.threshold, self.facts.most)
-        return [self._exactly(net, i) if rows is None else rows for i, rows in enumerate(found)]
+    def _enqueue_net(self, size: int) -> None:
+        self._nets[size].enqueue()
+        if size in self._suppressors:
+            self._suppressors[size].enqueue()
 
-    def _exactly(self, net: Recording, index: int) -> Array:
-        feed = {}
-        for name in BOXES, SCORES:
-            buffer = net.buffers[name]
-            feed[name] = row = np.empty((1, *buffer.shape[1:]), buffer.dtype)
-            self._stream.copy(row.ctypes.data, buffer.address + index * row.nbytes, row.nbytes)
-        self._stream.synchronize()
-        return detection_rows(self._suppress.run(None, feed), self.facts.threshold)[
-            : self.facts.most
-        ]
-
-    @functools.cached_property
-    def _suppress(self) -> Any:
-        return Device().open(self.stages["suppress"], internal_options(threads=1))
+    def _collect(self, size: int, count: int) -> Sequence[Answer]:
+        if size in self._suppressors:
+            return self._suppressors[size].collect(count)
+        arrays = {name: host.array for name, host in self._nets[size].fetched.items()}
+        return [{name: x[i : i + 1].copy() for name, x in arrays.items()} for i in range(count)]
