@@ -25,7 +25,8 @@ _MOST_RANKED_AT_ONCE = 50_000  # scores; of more, the boxes that pass at all are
 
 
 def is_supported(rule: Suppression) -> bool:
-    return rule.over == "union" and not (rule.is_adaptive or rule.across_classes or rule.inclusive)
+    special = rule.is_adaptive or rule.across_classes or rule.inclusive or rule.clips
+    return rule.over == "union" and not special
 
 
 def candidate_table(
