@@ -1,107 +1,128 @@
-"""Time ortops.dnn beside a bare tuned session and OpenCV 4.
+"""Time ortops.dnn beside OpenCV 4: start-up, reloading, a steady loop, stalls and memory.
 
-    python benchmarks/dnn.py DEFINITION WEIGHTS [--size 300] [--pyramid]
+    python benchmarks/dnn.py [DEFINITION WEIGHTS SIZE]... [--only nets|video]
 
-`--pyramid` feeds a smaller picture on every call, as MTCNN does.
+The video loop runs the first net on every frame, at a size that changes twice, and the other nets
+on a batch of one to three faces. Without arguments it takes the sample models.
 """
 
 import argparse
+import json
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
+from rich.console import Console
+from rich.table import Table
 
-import ortops
-from ortops import dnn
-from ortops.converter import Array
+SAMPLES = Path(__file__).parents[1] / "sample_models"
+DEFAULT = [
+    *(SAMPLES / "shapes-ssd.prototxt", SAMPLES / "shapes-ssd.caffemodel", 128),
+    *(SAMPLES / "shapes-yolo.cfg", SAMPLES / "shapes-yolo.weights", 128),
+]
 
-ROUNDS = 9
-START = """
-import sys, numpy
-from {} import dnn
-net = dnn.readNet(*sys.argv[1:3])
-net.setInput(numpy.zeros((1, 3, int(sys.argv[3]), int(sys.argv[3])), "float32"))
-net.forward(net.getUnconnectedOutLayersNames())
+PRELUDE = """
+import json, sys, time
+import cv2, numpy as np
+if sys.argv[1] == "ortops":
+    import ortops
+    ortops.dnn.install()
+models = json.loads(sys.argv[2])
+
+def run(net, size, batch=1):
+    net.setInput(np.full((batch, 3, size, size), 0.5, np.float32))
+    net.forward(net.getUnconnectedOutLayersNames())
+
+def seconds(call, *arguments):
+    start = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - start
+"""
+SCRIPT = """
+*files, size = models[0]
+run(cv2.dnn.readNet(*files), size)
+print(0)
+"""
+LOOPS = """
+*files, size = models[0]
+reloads = [seconds(lambda: run(cv2.dnn.readNet(*files), size)) for _ in range(6)]
+net = cv2.dnn.readNet(*files)
+frames = [seconds(run, net, size) for _ in range(15)]
+print(json.dumps([np.median(reloads[1:]), np.median(frames)]))
+"""
+VIDEO = """
+import resource
+detector, *others = [(cv2.dnn.readNet(*files), size) for *files, size in models]
+
+def frame(margin, faces):
+    run(detector[0], detector[1] + margin)
+    for net, size in others:
+        run(net, size, faces)
+
+frame(0, 1)
+worst = 0
+for step in (0, 1), (0, 2), (0, 3), (32, 1), (-32, 2):
+    times = [seconds(frame, *step) for _ in range(8)]
+    worst = max(worst, max(times) / np.median(times))
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(json.dumps([worst, peak / (2**20 if sys.platform == "darwin" else 2**10)]))
 """
 
 
-def timed(run: Callable[[], object]) -> float:
+def process(code: str, runtime: str, models: list[Any], cache: str) -> tuple[float, Any]:
+    """Return a new interpreter's seconds from start to exit, and what it prints."""
+    command = [sys.executable, "-W", "ignore", "-c", PRELUDE + code, runtime, json.dumps(models)]
+    env = os.environ | {"ORTOPS_CACHE": "on", "ORTOPS_CACHE_DIR": cache}
     start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=env).stdout
+    return time.perf_counter() - start, json.loads(output)
 
 
-def start_up(package: str, files: list[str], size: int) -> float:
-    """A fresh interpreter, from its start to its exit after one forward."""
-    command = [sys.executable, "-c", START.format(package), *files, str(size)]
-    return statistics.median(timed(partial(subprocess.run, command, check=True)) for _ in range(5))
+def beside(ours: float, theirs: float) -> str:
+    return f"{ours * 1e3:.4g} / {theirs * 1e3:.4g} ({ours / theirs:.2f}x)"
 
 
-def through_net(module: Any, files: list[str]) -> Callable[[Array], object]:
-    net = module.readNet(*files)
-    names = net.getUnconnectedOutLayersNames()
-    return lambda blob: (net.setInput(blob), net.forward(names))
-
-
-def forward_alone(files: list[str], blob: Array) -> Callable[[Array], object]:
-    """Without `setInput`, which copies the blob."""
-    net = dnn.readNet(*files)
-    net.setInput(blob)
-    return lambda _: net.forward(net.getUnconnectedOutLayersNames())
-
-
-def through_session(files: list[str], shape: list[Any]) -> Callable[[Array], object]:
-    session = ortops.InferenceSession(ortops.convert(*files, input_shapes=shape, tune="cpu"))
-    name = session.get_inputs()[0].name
-    return lambda blob: session.run(None, {name: blob})
-
-
-def steady(runs: dict[str, Callable[[Array], object]], blobs: list[Array]) -> dict[str, float]:
-    """Take turns, and keep each one's best median for a pass over the blobs."""
-    best = dict.fromkeys(runs, np.inf)
-    for _ in range(ROUNDS):
-        for name, run in runs.items():
-            time.sleep(0.05)  # the last runtime's threads spin for a while
-            times: list[float] = []
-            stop = time.perf_counter() + 0.25
-            while len(times) < 3 or time.perf_counter() < stop:
-                times.append(sum(timed(partial(run, blob)) for blob in blobs))
-            best[name] = min(best[name], statistics.median(times))
-    return best
+def net_row(model: Any, rounds: int) -> list[str]:
+    starts = []
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as cache:
+            runtimes = "ortops", "ortops", "opencv"
+            starts.append([process(SCRIPT, each, [model], cache)[0] for each in runtimes])
+    first, later, opencv = map(statistics.median, zip(*starts, strict=True))
+    with tempfile.TemporaryDirectory() as cache:
+        ours, theirs = (process(LOOPS, each, [model], cache)[1] for each in ("ortops", "opencv"))
+    name = "/".join(Path(model[0]).parts[-2:])
+    return [name, beside(first, opencv), beside(later, opencv), *map(beside, ours, theirs)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("files", nargs=2)
-    parser.add_argument("--size", type=int, default=300)
-    parser.add_argument("--pyramid", action="store_true")
+    parser.add_argument("models", nargs="*", default=DEFAULT)
+    parser.add_argument("--only", choices=["nets", "video"])
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    files, size = arguments.files, arguments.size
-
-    sides = [int(size * 0.709**step) for step in range(20 if arguments.pyramid else 1)]
-    random = np.random.default_rng(0)
-    blobs = [random.random((1, 3, side, side), np.float32) for side in sides if side >= 12]
-    shape = [1, 3, "H", "W"] if arguments.pyramid else [1, 3, size, size]
-    runs = {
-        "tuned session": through_session(files, shape),
-        "ortops.dnn": through_net(dnn, files),
-        "OpenCV 4": through_net(cv2.dnn, files),
-    }
-    if not arguments.pyramid:
-        runs["forward alone"] = forward_alone(files, blobs[0])
-    times = steady(runs, blobs)
-    for name, seconds in times.items():
-        print(f"{name:14}{seconds * 1e3:8.2f} ms {seconds / times['tuned session']:6.2f}x")
-    for package in ("ortops", "cv2"):
-        print(f"start-up with {package}: {start_up(package, files, size):.2f} s")
+    given = iter(map(str, arguments.models))
+    models = [[*files, int(size)] for *files, size in zip(given, given, given, strict=True)]
+    console = Console(width=150)
+    if arguments.only != "video":
+        table = Table("ms, ortops / OpenCV", "first start", "later starts", "reload", "frame")
+        for model in models:
+            table.add_row(*net_row(model, arguments.rounds))
+        console.print(table)
+    if arguments.only != "nets":
+        table = Table("Video loop", "worst frame / usual", "peak MB")
+        with tempfile.TemporaryDirectory() as cache:
+            for name in "ortops first", "ortops later", "opencv":
+                worst, peak = process(VIDEO, name.split()[0], models, cache)[1]
+                table.add_row(name, f"{worst:.2f}x", f"{peak:.0f}")
+        console.print(table)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,10 @@ from ortops.converter.frontends.common.definition import LAYER_PREFIX, Definitio
 from ortops.converter.frontends.common.numpy_layers import numpy_layer
 from ortops.converter.frontends.common.records import Fields, Record
 from ortops.converter.frontends.common.registry import caffe_layer, darknet_layer
+from ortops.converter.frontends.opencv import OpenCvView, opencv_view
 from ortops.converter.frontends.single_layer import single_layer
 from ortops.converter.graph import Array, Tensor, op, shapes
+from ortops.converter.graph.builder import layer_of
 from ortops.converter.passes.deploy.feeding import picture_feeder
 from ortops.converter.passes.gpu.stages import cuda_stages
 from ortops.converter.passes.precision.drift import describe as describe_drift
@@ -28,6 +30,7 @@ __all__ = [
     "LayerContext",
     "LayerReport",
     "Nms",
+    "OpenCvView",
     "Options",
     "Preprocess",
     "Record",
@@ -38,9 +41,11 @@ __all__ = [
     "darknet_layer",
     "describe_drift",
     "finish",
+    "layer_of",
     "lower",
     "numpy_layer",
     "op",
+    "opencv_view",
     "picture_feeder",
     "read",
     "reopen",

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ortops import __version__
-from ortops.cli import bench, convert, devices, inspect, run, terminal, verify
+from ortops.cli import bench, convert, devices, exec, inspect, run, terminal, verify
 
 
 class _Commands(click.Group):
@@ -36,6 +36,7 @@ for command in (
     verify.verify,
     bench.bench,
     devices.devices,
+    exec.exec_,
 ):
     main.add_command(command)
 

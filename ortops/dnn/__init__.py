@@ -6,7 +6,7 @@ Use it in the place of `cv2.dnn`, or call `install()` once. Other names pass thr
 from typing import Any
 
 from ortops.dnn import opencv, patching
-from ortops.dnn.custom import dnn_registerLayer, dnn_unregisterLayer
+from ortops.dnn.layers import Layer
 from ortops.dnn.models import (
     ClassificationModel,
     DetectionModel,
@@ -14,9 +14,9 @@ from ortops.dnn.models import (
     Model,
     SegmentationModel,
 )
-from ortops.dnn.net import Layer, Net
+from ortops.dnn.net import Net
 from ortops.dnn.opencv import error
-from ortops.dnn.patching import install
+from ortops.dnn.patching import dnn_registerLayer, dnn_unregisterLayer, install
 from ortops.dnn.readers import readNet, readNetFromCaffe, readNetFromDarknet
 
 __all__ = [

@@ -2,41 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+import inspect
+from abc import ABC
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from ortops.converter import Array
 from ortops.dnn import opencv
-from ortops.dnn.detections import YoloRows
 from ortops.dnn.net import Net
-from ortops.dnn.opencv import error
+from ortops.dnn.opencv import ASSERTION, error
 from ortops.dnn.readers import is_legacy_file, readNet
+from ortops.ops.op import Array
 
 _FASTER_RCNN_SCALE = 1.6  # what OpenCV reports in `im_info`, whatever the picture
 
 
-class Model:
-    """Takes a net, or the files of one. For a net of OpenCV's it gives OpenCV's own model."""
+class Model(ABC):  # noqa: B024  (for its subclass hook)
+    """Takes a net, or the files of one. With a net of OpenCV's, every method is OpenCV's own."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        ours = any(isinstance(a, Net) or is_legacy_file(a) for a in (*args, *kwargs.values()))
-        if ours or cls not in ALL:
-            return super().__new__(cls)
-        return opencv.native(cls.__name__)(*args, **kwargs)
+    __class__ = opencv.passes_for_native()
+    _native: Any = None
 
-    def __init__(self, model: Any = None, config: Any = "", *, network: Any = None) -> None:
-        net = network or model
-        if not isinstance(net := net if hasattr(net, "forward") else readNet(model, config), Net):
-            raise error("a subclass of ortops's models needs a Caffe or Darknet net")
-        self._net, self._outputs = net, net.getUnconnectedOutLayersNames()
-        self._has_im_info = net.getLayer(0).outputNameToIndex("im_info") >= 0
-        self.setInputParams()
-        if net._graph and net._graph.net.framework == "caffe":  # OpenCV ignores a cfg's size
-            declared = next(iter(net._graph.net.declared.values()), ())
-            if len(declared) == 4 and all(isinstance(size, int) for size in declared):
-                self.setInputSize(declared[:1:-1])
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        given = [*args, *kwargs.values()]
+        nets = [net for net in given if isinstance(net, Net)]
+        if not (nets or any(map(is_legacy_file, given))):
+            kind = next(cls for cls in type(self).__mro__ if cls in ALL)
+            self._native = opencv.native(kind.__name__)(*args, **kwargs)
+            return
+        self._net = net = nets[0] if nets else readNet(*args, **kwargs)
+        self._outputs = net.getUnconnectedOutLayersNames()
+        self._has_im_info = "im_info" in net._input_names
+        self._scale, self._mean, self._swap, self._crop = (1.0,) * 4, 0, False, False
+        first = net._input("")
+        declared = net._declared.get(first, ())
+        declared = net._inputs[first].shape if first in net._inputs else declared
+        sized = len(declared) == 4 and all(isinstance(size, int) for size in declared)
+        self._size: tuple[Any, ...] = tuple(declared[:1:-1]) if sized else (0, 0)
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> Any:
+        """After `install`, OpenCV's own models must still be instances of `cv2.dnn.Model`."""
+        native = opencv.NAMES.get(cls.__name__) if cls in ALL else None
+        return True if native and issubclass(other, native) else NotImplemented
 
     def setInputParams(
         self,
@@ -52,11 +62,12 @@ class Model:
     def setInputSize(self, *size: Any, **named: Any) -> Self:
         """Take (width, height), as one argument or two."""
         sizes = size or named.get("size") or (named["width"], named["height"])
-        self._size: tuple[int, ...] = tuple(np.ravel(sizes).tolist())
+        self._size = tuple(np.ravel(sizes).tolist())
         return self
 
     def setInputScale(self, scale: Any) -> Self:
-        self._scale = (float(scale),) * 4 if np.ndim(scale) == 0 else scale
+        first, *others = np.ravel(scale).tolist()
+        self._scale = (first, *others) if any(others) else (first,) * 4
         return self
 
     def setInputMean(self, mean: Any) -> Self:
@@ -87,9 +98,18 @@ class Model:
         self._net.enableWinograd(useWinograd)
         return self
 
-    def predict(self, frame: Array) -> tuple[Array, ...]:
+    def enableTF32(self, useTF32: bool) -> Self:
+        """Accept a hint about OpenCV 5's engine."""
+        return self
+
+    def predict(self, frame: Any, outs: Any = None) -> tuple[Any, ...]:
+        results = self._predict(opencv.on_host(frame))
+        return tuple(map(opencv.cv2.UMat, results)) if opencv.is_umat(frame) else results
+
+    def _predict(self, frame: Array) -> tuple[Array, ...]:
         if min(self._size) <= 0:
-            raise error("the input size is not specified; call setInputSize or setInputParams")
+            text = "the input size is not specified; call setInputSize or setInputParams"
+            raise error(text, code=opencv.BAD_SIZE)
         params = opencv.native("Image2BlobParams")()
         params.scalefactor, params.size, params.mean = self._scale, self._size, self._mean
         params.swapRB = bool(self._swap)
@@ -101,8 +121,9 @@ class Model:
 
     def _only_output(self, frame: Array) -> Array:
         if len(self._outputs) != 1:
-            raise error(f"the net has the outputs {self._outputs}; pick one with setOutputNames")
-        return self.predict(frame)[0]
+            text = f"the net has the outputs {self._outputs}; pick one with setOutputNames"
+            raise error(text, code=ASSERTION)
+        return self._predict(opencv.on_host(frame))[0]
 
 
 class ClassificationModel(Model):
@@ -124,14 +145,15 @@ class ClassificationModel(Model):
 
 
 class SegmentationModel(Model):
-    def segment(self, frame: Array) -> Array:
-        return np.asarray(self.predict(frame)[0][0].argmax(0), np.uint8)
+    def segment(self, frame: Any, mask: Any = None) -> Any:
+        labels = np.asarray(self._predict(opencv.on_host(frame))[0][0].argmax(0), np.uint8)
+        return opencv.cv2.UMat(labels) if opencv.is_umat(frame) else labels
 
 
 class KeypointsModel(Model):
     def estimate(self, frame: Array, thresh: float = 0.5) -> Array:
         """Return the peak of each map but the last, or (-1, -1) where it is too low."""
-        output = self._only_output(frame)
+        output = self._only_output(frame := opencv.on_host(frame))
         if output.ndim != 4:  # the net gives the points themselves
             return output[0, :, :2]
         maps = output[0, :-1].reshape(output.shape[1] - 1, -1)
@@ -146,9 +168,8 @@ class DetectionModel(Model):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for node in self._net._nodes:  # `detect` suppresses for itself
-            if isinstance(node.present, YoloRows):
-                node.present.overlap = 0
+        if self._native is None:
+            self._net._suppresses = False  # `detect` does that for itself
 
     def setNmsAcrossClasses(self, value: bool) -> Self:
         self._across_classes = bool(value)
@@ -161,10 +182,11 @@ class DetectionModel(Model):
         self, frame: Array, confThreshold: float = 0.5, nmsThreshold: float = 0.0
     ) -> tuple[Any, Any, Any]:
         """Return class ids, confidences, and boxes as left, top, width and height in pixels."""
-        kind = self._net._node(None).type
+        kind, frame = self._net._source.table.rows[-1].type, opencv.on_host(frame)
         if kind not in ("DetectionOutput", "Region"):
-            raise error(f"detect needs a net that ends in DetectionOutput or YOLO, not {kind}")
-        rows = np.concatenate([y.reshape(-1, y.shape[-1]) for y in self.predict(frame)])
+            text = f"detect needs a net that ends in DetectionOutput or YOLO, not {kind}"
+            raise error(text, code=opencv.NOT_IMPLEMENTED)
+        rows = np.concatenate([y.reshape(-1, y.shape[-1]) for y in self._predict(frame)])
         size = np.array(self._size if self._has_im_info else frame.shape[1::-1], np.float32)
         decode = _yolo_boxes if kind == "Region" else _ssd_boxes
         labels, scores, corner, extent = decode(rows, size, np.float32(confThreshold))
@@ -204,4 +226,18 @@ def _yolo_boxes(rows: Array, size: Array, threshold: np.float32) -> tuple[Array,
     return rows[:, 5:].argmax(1), rows[:, 5:].max(1), centre - extent // 2, extent
 
 
+def _or_native(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def call(self: Model, *args: Any, **kwargs: Any) -> Any:
+        if (native := getattr(self, "_native", self)) is None:
+            return method(self, *args, **kwargs)
+        return getattr(native, method.__name__)(*args, **kwargs)
+
+    return call
+
+
 ALL = (Model, ClassificationModel, DetectionModel, KeypointsModel, SegmentationModel)
+for _class in ALL:
+    for _name, _method in list(vars(_class).items()):
+        if inspect.isfunction(_method) and not _name.startswith("_"):
+            setattr(_class, _name, _or_native(_method))

@@ -1,182 +1,203 @@
-"""`cv2.dnn.Net` and `cv2.dnn.Layer`."""
+"""The half of `cv2.dnn.Net` that runs."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
-from ortops.converter import Array
-from ortops.dnn import devices
-from ortops.dnn.graph import Graph, Node
-from ortops.dnn.opencv import error, ticks
+from ortops.core.layer_table import Pin
+from ortops.dnn import devices, layouts, opencv
+from ortops.dnn.building import Built
+from ortops.dnn.layers import LayeredNet
+from ortops.dnn.opencv import ASSERTION, error, ticks
+from ortops.dnn.quantizing import CV_8S, CV_32F, Int8Scale, Quantization, details
 from ortops.dnn.sessions import RUN_ERRORS, Sessions
-from ortops.errors import ConversionError, suggestion
+from ortops.dnn.source import NetSource
+from ortops.errors import ConversionError, ConversionWarning, printable
+from ortops.ops.op import Array
 
-_INPUT_LAYER = "_input"
+_MOST_WARNINGS = 50
 
 
-class Net:
-    """A Caffe or Darknet net, as `readNet` gives it. Layer ids count from 1; 0 holds the inputs."""
+class Net(LayeredNet):
+    """A Caffe or Darknet net, as `readNet` gives it."""
 
-    def __init__(self, graph: Graph | None = None) -> None:
-        self._graph = graph
-        self._nodes = graph.nodes if graph else []
-        self._input_names = [blob.name for blob in graph.net.inputs] if graph else []
-        self._ids = {_INPUT_LAYER: 0} | {node.name: i for i, node in enumerate(self._nodes, 1)}
-        self._inputs: dict[str, Array] = {}
-        self._backend = self._target = 0
-        self._device: devices.Device | None = None
-        self._sessions: Sessions | None = None
-        self._profile: tuple[int, Node | None] = 0, None
+    __class__ = opencv.passes_for_native()
+    _sessions: Sessions | None
+    _backend = 0
+    _placement: devices.Placement | None = None
+    _quantization: Quantization | None = None
+    _suppresses = True  # where the definition of a YOLO head asks for it
+    _latest: tuple[int, Built, dict[str, Array]] | None = None  # ticks, session and inputs
+
+    def __init__(self, source: NetSource | None = None) -> None:
+        super().__init__(source)
+        self._warned: set[str] = set()
 
     def setInput(
-        self, blob: npt.ArrayLike, name: str = "", scalefactor: float = 1.0, mean: Any = None
+        self, blob: Any, name: str = "", scalefactor: float = 1.0, mean: Any = None
     ) -> None:
         """Set the named input, or else the first, to a copy of (blob - mean) * scalefactor."""
-        if (name := name or next(iter(self._input_names), "")) not in self._input_names:
-            raise error(f"no input is named {name!r}; the inputs are {self._input_names}")
+        name, blob = self._input(name), opencv.on_host(blob)
+        if self._quantization and self._quantization.int8_inputs:
+            blob = self._quantization.inputs[name].decode(np.asarray(blob))
         values = np.array(blob, np.float32, order="C")
         if not values.ndim or not values.size:
-            raise error(f"the input {name!r} must be an array with values, not {blob!r}")
+            text = f"the input {name!r} must be an array with values, not {blob!r}"
+            raise error(text, code=ASSERTION)
         if mean is not None:  # as in OpenCV, channels that it leaves out keep their values
             for channel, value in zip(np.moveaxis(values, 1, 0), np.ravel(mean), strict=False):
                 channel -= value
         if scalefactor != 1:
             values *= scalefactor
-        self._inputs[name] = values
+        self._inputs = self._inputs | {name: values}
 
-    def forward(
-        self, outputName: str | Iterable[str] | None = None, *, outBlobNames: Any = None
-    ) -> Any:
-        """Return the named layer's first output, or the last layer's; a tuple for several names."""
-        names = outputName if outBlobNames is None else outBlobNames
-        if names is None or isinstance(names, str):
-            return self._run([(self._node(names), 0)])[0]
-        return tuple(self._run([(self._node(name), 0) for name in list(names) or [""]]))
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Take OpenCV's three forms.
+
+        `(outputName)` gives the first output of that layer, or of the last.
+        `(outputBlobs, outputName)` gives all outputs of that layer.
+        `(outBlobNames, outputBlobs)` gives the first output of each layer.
+        """
+        first = args[0] if args else kwargs.get("outBlobNames", kwargs.get("outputName"))
+        if len(args) + len(kwargs) > 2 or kwargs.keys() - _FORWARD_KEYWORDS:
+            raise error(
+                "forward takes a layer's name, or a list of names", code=opencv.BAD_ARGUMENT
+            )
+        if first is None or isinstance(first, str):
+            if len(args) + len(kwargs) < 2 and "outputBlobs" not in kwargs:
+                return self._run([(self._id(first), 0)])[0]
+        elif (first := list(first)) and all(isinstance(name, str) for name in first):
+            results = self._run([(self._id(name), 0) for name in first])
+            return _like(args[1] if len(args) > 1 else kwargs.get("outputBlobs"), results)
+        name = args[1] if len(args) > 1 else kwargs.get("outputName")
+        results = self._run(self._pins(name))
+        return _like(first if args else kwargs.get("outputBlobs"), results)
 
     def forwardAndRetrieve(self, outBlobNames: Iterable[str]) -> tuple[tuple[Array, ...], ...]:
         """Return all outputs of each named layer."""
-        nodes = [self._node(name) for name in outBlobNames]
-        results = iter(self._run([(node, i) for node in nodes for i in range(len(node.outputs))]))
-        return tuple(tuple(next(results) for _ in node.outputs) for node in nodes)
+        layers = [self._pins(name) for name in outBlobNames]
+        results = iter(self._run([pin for pins in layers for pin in pins]) if layers else ())
+        return tuple(tuple(next(results) for _ in pins) for pins in layers)
 
-    def _run(self, wanted: Sequence[tuple[Node, int]]) -> list[Array]:
-        assert self._graph
-        if self._sessions is None:
-            self._device = self._device or devices.choose(
-                self._graph.net, self._backend, self._target
+    def forwardAsync(self, outputName: str = "") -> Any:
+        text = "forwardAsync belongs to OpenCV's Inference Engine backend; call forward on a thread"
+        raise error(text, code=opencv.NOT_IMPLEMENTED)
+
+    def _pins(self, name: str | None) -> list[Pin]:
+        number = self._id(name)
+        return [(number, port) for port in range(len(self._table.rows[number - 1].outputs) or 1)]
+
+    def _run(self, pins: Sequence[Pin]) -> list[Array]:
+        source, start = self._source, ticks()
+        rows = [source.table.rows[number - 1] for number, _ in pins]
+        for row in rows:
+            if not row.outputs:
+                raise error(f"the layer {row.name!r} has no top")
+        if self._sessions is None or not self._latest:
+            source.adopt_classes()
+            self._placement = self._placement or devices.choose(
+                source.table, self._backend, self._target
             )
-            self._sessions = Sessions(self._graph, self._device)
-        start = ticks()
+            self._sessions = Sessions.of(source, self._placement)
+        names = [row.outputs[port] for row, (_, port) in zip(rows, pins, strict=True)]
         try:
-            names = [node.outputs[index].name for node, index in wanted]
-            results = self._sessions.run(names, self._inputs)
+            results, built = self._sessions.plan(source.table, pins).run(
+                source, names, self._inputs
+            )
+        except error:
+            raise
         except (ConversionError, *RUN_ERRORS) as failure:
-            raise error(*map(str, failure.args)) from failure
+            raise error(*map(str, failure.args), code=ASSERTION) from failure
+        if not self._latest or self._latest[1] is not built:
+            self._warn(built.notes["warnings"])
         if len(set(names)) < len(names):  # `present` may work in place
             results = [result.copy() for result in results]
-        batch = len(self._inputs.get(self._input_names[0], results[0]))
-        results = [node.present(y, batch) for (node, _), y in zip(wanted, results, strict=True)]
-        self._profile = ticks() - start, wanted[-1][0]
+        batch = len(self._inputs.get(source.table.inputs[0], results[0]))
+        for index, row in enumerate(rows):
+            layout = row.layout if self._suppresses else layouts.unsuppressed(row.layout)
+            results[index] = y = layouts.present(layout, results[index], batch)
+            if (ends := self._quantization) and ends.int8_outputs and row.name in ends.outputs:
+                results[index] = ends.outputs[row.name].encode(y)
+        self._latest = ticks() - start, built, self._inputs
         return results
 
-    def _node(self, name: str | None) -> Node:
-        if not self._nodes:
-            raise error("the net is empty")
-        if name and not self._ids.get(name):
-            # Convolutions go by their tops, and other layers' tops are no names at all.
-            near = [n.name for n in self._nodes if n.record.name == name][-1:]
-            hint = f" OpenCV calls it {near[0]!r}." if near else suggestion(name, self._ids)
-            raise error(f"no layer is named {name!r}.{hint}")
-        if not (node := self._nodes[self._ids[name] - 1 if name else -1]).outputs:
-            raise error(node.record.says("it has no top"))
-        return node
-
-    def empty(self) -> bool:
-        return not self._nodes
-
-    def getLayerNames(self) -> tuple[str, ...]:
-        return tuple(node.name for node in self._nodes)
-
-    def getLayerId(self, layer: str) -> int:
-        return self._ids.get(layer, -1)
-
-    def getLayer(self, layerId: int | str) -> Layer:
-        if layerId in (0, _INPUT_LAYER):
-            return Layer(self, None)
-        if isinstance(layerId, str):
-            return Layer(self, self._node(layerId))
-        if not 0 < layerId <= len(self._nodes):
-            raise error(f"no layer has the id {layerId}; the ids go up to {len(self._nodes)}")
-        return Layer(self, self._nodes[layerId - 1])
-
-    def getLayerTypes(self) -> tuple[str, ...]:
-        return tuple(sorted({"__NetInputLayer__", *(node.type for node in self._nodes)}))
-
-    def getLayersCount(self, layerType: str) -> int:
-        return sum(node.type == layerType for node in self._nodes)
-
-    def getUnconnectedOutLayers(self) -> Array:
-        return np.array([self._ids[name] for name in self.getUnconnectedOutLayersNames()], np.int32)
-
-    def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
-        return self._graph.unconnected if self._graph else ()
-
-    def getParam(self, layer: int | str, numParam: int = 0) -> Array:
-        return self.getLayer(layer).blobs[numParam]
-
-    def setParam(self, layer: int | str, numParam: int, blob: npt.ArrayLike) -> None:
-        blobs = list(self.getLayer(layer).blobs)
-        blobs[numParam] = np.asarray(blob)
-        self.getLayer(layer).blobs = blobs
+    def _warn(self, texts: Sequence[str]) -> None:
+        for text in texts[:_MOST_WARNINGS]:
+            if text not in self._warned:
+                self._warned.add(text)
+                warnings.warn(ConversionWarning(printable(text)), stacklevel=4)
 
     def getPerfProfile(self) -> tuple[int, Array]:
-        """Return the last forward's ticks. Layers are fused, so its output layer bears them all."""
-        total, last = self._profile
-        return total, np.array([total * (node is last) for node in self._nodes], np.float64)
+        """Return the last forward's ticks, and each layer's. A fused layer has none of its own."""
+        from ortops.dnn.profiling import time_shares
+
+        if not self._latest or not self._sessions:
+            return 0, np.zeros(len(self._table.rows))
+        total, built, inputs = self._latest
+        return total, total * time_shares(self._source, built, inputs)
 
     def setPreferableBackend(self, backendId: int) -> None:
         if backendId != self._backend:
-            self._backend, self._device, self._sessions = backendId, None, None
+            self._backend, self._placement, self._sessions = backendId, None, None
 
     def setPreferableTarget(self, targetId: int) -> None:
         if targetId != self._target:
-            self._target, self._device, self._sessions = targetId, None, None
+            self._target, self._placement, self._sessions = targetId, None, None
 
-    def enableFusion(self, fusion: bool) -> None:
-        """Accept a hint about OpenCV's engine, which has no bearing on ONNX Runtime."""
+    def quantize(
+        self, calibData: Sequence[Any], inputsDtype: int, outputsDtype: int, perChannel: bool = True
+    ) -> Net:
+        """Return an int8 net. `calibData` has a batch for each input. Weights go by channel."""
+        source = self._source.copy()
+        batches = [calibData] if isinstance(calibData, np.ndarray) else list(calibData)
+        if {inputsDtype, outputsDtype} - {CV_8S, CV_32F} or len(batches) != len(self._table.inputs):
+            text = "quantize takes a batch for each input, and the types CV_32F or CV_8S"
+            raise error(text, code=opencv.BAD_ARGUMENT)
+        arrays = [np.array(opencv.on_host(batch), np.float32) for batch in batches]
+        exact, net = Net(self._source), Net(source)
+        exact._inputs = feed = dict(zip(source.table.inputs, arrays, strict=True))
+        ends = self.getUnconnectedOutLayersNames()
+        net._quantization = Quantization(
+            {name: Int8Scale.of(x) for name, x in feed.items()},
+            dict(zip(ends, map(Int8Scale.of, exact.forward(ends)), strict=True)),
+            inputsDtype == CV_8S,
+            outputsDtype == CV_8S,
+        )
+        alone = range(min(map(len, arrays)))
+        source.calibration = [{name: x[i : i + 1] for name, x in feed.items()} for i in alone]
+        net._input_names, net._registered_outputs = self._input_names, {*self._registered_outputs}
+        return net
 
-    def enableWinograd(self, useWinograd: bool) -> None:
-        """Accept a hint about OpenCV's engine, which has no bearing on ONNX Runtime."""
+    def getInputDetails(self) -> tuple[Array, Array]:
+        return details(self._quantized.inputs)
 
-
-class Layer:
-    """A view of one layer of a net, or of its inputs."""
-
-    def __init__(self, net: Net, node: Node | None) -> None:
-        self._net, self._node = net, node
-        self.name, self.type = (node.name, node.type) if node else (_INPUT_LAYER, "")
+    def getOutputDetails(self) -> tuple[Array, Array]:
+        return details(self._quantized.outputs)
 
     @property
-    def blobs(self) -> Sequence[Array]:
-        """Copies of the weights. Assign a list to replace them."""
-        graph = self._net._graph
-        return (
-            tuple(blob.copy() for blob in graph.blobs(self._node)) if graph and self._node else ()
-        )
+    def _quantized(self) -> Quantization:
+        if not self._quantization:
+            raise error("the net is not quantized", code=opencv.NOT_QUANTIZED)
+        return self._quantization
 
-    @blobs.setter
-    def blobs(self, blobs: Sequence[Array]) -> None:
-        if not (self._net._graph and self._node):
-            raise error("the input layer has no blobs")
-        self._net._graph.set_blobs(self._node, [np.array(blob, np.float32) for blob in blobs])
-        self._net._sessions = None
+    # Hints about OpenCV's engines, which have no bearing on ONNX Runtime.
+    def enableFusion(self, fusion: bool) -> None: ...
 
-    def outputNameToIndex(self, outputName: str) -> int:
-        if self._node:  # as in OpenCV, only the input layer knows names
-            return 0
-        names = self._net._input_names
-        return names.index(outputName) if outputName in names else -1
+    def enableWinograd(self, useWinograd: bool) -> None: ...
+
+    def setHalideScheduler(self, scheduler: str) -> None: ...
+
+    def finalizeNet(self) -> None: ...
+
+
+_FORWARD_KEYWORDS = {"outputName", "outputBlobs", "outBlobNames"}
+
+
+def _like(given: Any, results: Sequence[Array]) -> tuple[Any, ...]:
+    """A program that passes UMats for the outputs gets UMats."""
+    umats = isinstance(given, list | tuple) and any(map(opencv.is_umat, given))
+    return tuple(map(opencv.cv2.UMat, results) if umats else results)

@@ -1,7 +1,8 @@
 """The OpenCV beside us, if there is one."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ortops.errors import ConversionError
@@ -13,14 +14,39 @@ except ImportError:
     cv2 = None
 
 _OpenCvError: Any = cv2.error if cv2 else Exception
+_LAYOUTS = ("UNKNOWN", "ND", "NCHW", "NCDHW", "NHWC", "NDHWC", "PLANAR")
 
-# Taken before `install` replaces any. Programs list the Halide constant, which OpenCV 5 dropped.
-NAMES: dict[str, Any] = {"DNN_BACKEND_HALIDE": 1, **vars(cv2.dnn)} if cv2 else {}
+# OpenCV 5 has dropped the first, and moved the others out of `cv2.dnn`.
+LOST_CONSTANTS = {"DNN_BACKEND_HALIDE": 1} | {f"DNN_LAYOUT_{n}": i for i, n in enumerate(_LAYOUTS)}
+# Taken before `install` replaces any.
+NAMES: dict[str, Any] = LOST_CONSTANTS | vars(cv2.dnn) if cv2 else {}
 ticks: Callable[[], int] = cv2.getTickCount if cv2 else time.perf_counter_ns
+
+# Values of cv2.Error.
+UNSPECIFIED, BAD_ARGUMENT, NOT_QUANTIZED, BAD_SIZE = -2, -5, -6, -201
+NOT_FOUND, PARSING, NOT_IMPLEMENTED, ASSERTION = -204, -212, -213, -215
 
 
 class error(ConversionError, _OpenCvError):  # type: ignore[misc]
     """A net or a call was refused. `except cv2.error` catches it too."""
+
+    # OpenCV keeps its fields on the class, where they tell of its own latest error.
+    func, file, line = "", __file__, -1
+
+    def __init__(self, *causes: str, code: int = UNSPECIFIED) -> None:
+        super().__init__(*causes)
+        self.code = code
+        self.err = self.msg = str(self)
+
+
+@contextlib.contextmanager
+def refusals_as_errors(code: int = UNSPECIFIED) -> Iterator[None]:
+    try:
+        yield
+    except error:
+        raise
+    except ConversionError as refusal:
+        raise error(*refusal.args, code=code) from refusal
 
 
 def native(name: str) -> Any:
@@ -29,6 +55,27 @@ def native(name: str) -> Any:
         lacking = "cv2.dnn has none either" if cv2 else "OpenCV, which may have it, is missing"
         raise AttributeError(f"ortops.dnn has no attribute {name!r}; {lacking}")
     return NAMES[name]
+
+
+def passes_for_native() -> Any:
+    """A `__class__` that makes `isinstance` take our object for its namesake in OpenCV.
+
+    A true subclass is unsafe: OpenCV frees its instances wrongly, and corrupts the heap.
+    """
+
+    def pretended(self: object) -> Any:
+        ours = type(self).__module__.startswith("ortops.")  # a program's subclass is itself
+        return NAMES.get(type(self).__name__, type(self)) if ours else type(self)
+
+    return property(pretended)
+
+
+def is_umat(value: object) -> bool:
+    return cv2 is not None and isinstance(value, cv2.UMat)
+
+
+def on_host(value: Any) -> Any:
+    return value.get() if is_umat(value) else value
 
 
 def thread_limit() -> int:

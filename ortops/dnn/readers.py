@@ -3,13 +3,10 @@
 import os
 from typing import Any, TypeGuard
 
-from ortops.converter import read
-from ortops.core.files import Source
 from ortops.dnn import opencv
-from ortops.dnn.caffe import CaffeGraph
-from ortops.dnn.darknet import DarknetGraph
+from ortops.dnn.held_files import HeldFile
 from ortops.dnn.net import Net
-from ortops.errors import ConversionError
+from ortops.dnn.source import NetSource
 
 _FRAMEWORKS = ("caffe", "darknet")
 _SUFFIXES = (".prototxt", ".caffemodel", ".cfg", ".weights")
@@ -28,7 +25,7 @@ def readNetFromCaffe(
 def readNetFromDarknet(
     cfgFile: Any = None, darknetModel: Any = None, *, bufferCfg: Any = None, bufferModel: Any = None
 ) -> Net:
-    return _read(cfgFile, bufferCfg, darknetModel, bufferModel)
+    return _read(cfgFile, bufferCfg, darknetModel, bufferModel, code=opencv.PARSING)
 
 
 def readNet(*args: Any, **kwargs: Any) -> Any:
@@ -57,16 +54,9 @@ def _is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(source, str | os.PathLike)
 
 
-def _read(*given: Any) -> Net:
-    sources: list[Source] = [
-        os.fspath(source) if _is_path(source) else bytes(source)
-        for source in given
-        if source is not None
-    ]
+def _read(*given: Any, code: int = opencv.UNSPECIFIED) -> Net:
+    sources = [os.fspath(s) if _is_path(s) else bytes(s) for s in given if s is not None]
     if not (sources := [source for source in sources if source]):
-        raise opencv.error("no definition was given")
-    try:
-        net = read(*sources)
-        return Net(CaffeGraph(net) if net.framework == "caffe" else DarknetGraph(net))
-    except ConversionError as refusal:
-        raise opencv.error(*refusal.args) from refusal
+        raise opencv.error("no definition was given", code=code)
+    with opencv.refusals_as_errors(code):
+        return Net(NetSource(list(map(HeldFile, sources, ("definition", "weights")))))

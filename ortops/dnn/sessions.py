@@ -1,130 +1,132 @@
-"""Convert a net when it is first run, and keep few sessions however its inputs change."""
+"""Keep few sessions however a net's inputs and outputs change, and share them between its loads."""
 
 import contextlib
-import warnings
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
 
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
-from ortops.converter import Array, Options, finish, lower
-from ortops.core.options import Shape
+from ortops.core.layer_table import LayerTable, Pin
 from ortops.dnn import opencv
-from ortops.dnn.devices import CPU, Device
-from ortops.dnn.graph import Graph
-from ortops.errors import ConversionError, ConversionWarning
-from ortops.session import InferenceSession, internal_options
+from ortops.dnn.building import Built, Pattern, Recipe, build
+from ortops.dnn.devices import Placement
+from ortops.dnn.recent import Recent
+from ortops.dnn.source import NetSource
+from ortops.ops.op import Array
 
-Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+Shapes = tuple[tuple[int, ...], ...]
 
 RUN_ERRORS = (Fail, InvalidArgument, RuntimeException)
 _MOST_PLANS = 4
-_MOST_FIXED = 8  # sessions of a plan whose net cannot take symbolic sizes
-_PATIENCE = 16  # calls in a row at one size that earn it a session of its own
+_MOST_SESSIONS = 8  # of one plan, where the net cannot take symbols
+_KEPT_BYTES = 512 << 20  # of the files of nets that the program may load again
+_MOST_KEPT = 8
+
+kept: Recent["Sessions"] = Recent(_KEPT_BYTES)
 
 
 class Sessions:
     """Runs a net for any outputs, with a plan for each set of them that is asked for."""
 
-    def __init__(self, graph: Graph, device: Device) -> None:
-        self.graph, self.device = graph, device
-        self.plans: dict[frozenset[str], Plan] = {}
+    def __init__(self, placement: Placement, threads: int, key: object) -> None:
+        self.placement, self.threads, self.key = placement, threads, key
+        self.plans: dict[frozenset[Pin], Plan] = {}
 
-    def run(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> list[Array]:
-        wanted = frozenset(outputs)
-        return (self.plans.get(wanted) or self._plan(wanted)).run(outputs, inputs)
+    @classmethod
+    def of(cls, source: NetSource, placement: Placement) -> "Sessions":
+        threads = opencv.thread_limit()
+        if source.classes:  # each net has instances of its own
+            return cls(placement, threads, None)
+        key = source.identity, placement, threads
+        sessions = kept.get(key) or cls(placement, threads, key)
+        kept.put(key, sessions, max(source.size, _KEPT_BYTES // _MOST_KEPT))
+        return sessions
 
-    def _plan(self, wanted: frozenset[str]) -> "Plan":
-        if len(self.plans) == _MOST_PLANS:
+    def plan(self, table: LayerTable, pins: Sequence[Pin]) -> "Plan":
+        wanted = frozenset(pins)
+        if plan := self.plans.get(wanted):
+            return plan
+        if len(plans := dict(self.plans)) >= _MOST_PLANS:
             # Evicting would make a program that cycles through its layers convert on every call.
-            for outputs, plan in self.plans.items():
+            for outputs, plan in plans.items():
                 if wanted <= outputs:
                     return plan
-            wanted = wanted.union(*self.plans)
-            self.plans.clear()
-        self.plans[wanted] = Plan(self.graph, self.device, sorted(wanted))
-        return self.plans[wanted]
+            wanted, plans = wanted.union(*plans), {}
+        self.plans = plans | {wanted: (plan := Plan(self, table, wanted))}
+        return plan
 
 
 class Plan:
     """The sessions for one set of outputs.
 
-    The first input size gets a session fixed to it, which is the fastest kind. Other sizes share
-    one with symbols for the axes that have varied, until one of them turns out to be steady.
+    The first has symbols for the batch, height and width, so that no later frame has to wait for
+    a conversion. Only a net that cannot take them all gets more.
     """
 
-    def __init__(self, graph: Graph, device: Device, outputs: list[str]) -> None:
-        self.graph, self.device, self.outputs = graph, device, outputs
-        blobs = graph.net.select(outputs).values()
-        used = {*blobs, *(blob for record in graph.net.needed(blobs) for blob in record.inputs)}
-        self.inputs = [blob.name for blob in graph.net.inputs if blob in used]
-        self.fixed: dict[Shapes, InferenceSession] = {}
-        self.symbolic: InferenceSession | None = None
-        self.pattern: list[Shape] = []  # the shapes that `symbolic` was tried for
-        self.last: Shapes = ()
-        self.streak, self.patience = 0, _PATIENCE
+    def __init__(self, owner: Sessions, table: LayerTable, pins: frozenset[Pin]) -> None:
+        self.placement, self.threads, self.key = owner.placement, owner.threads, owner.key
+        self.outputs = tuple(sorted({table.rows[layer - 1].outputs[port] for layer, port in pins}))
+        self.inputs = tuple(table.inputs_of({layer for layer, _ in pins}))
+        self.sessions: Recent[Built] = Recent(_MOST_SESSIONS)
+        self.refused: set[Pattern] = set()
+        self.first: Shapes = ()
+        self.last: tuple[Shapes, Built] | None = None
 
-    def run(self, outputs: Sequence[str], inputs: Mapping[str, Array]) -> list[Array]:
+    def run(
+        self, source: NetSource, outputs: Sequence[str], inputs: Mapping[str, Array]
+    ) -> tuple[list[Array], Built]:
         try:
             feed = {name: inputs[name] for name in self.inputs}
         except KeyError as name:
-            raise ConversionError(f"the input {name} is not set; call setInput first") from None
+            text = f"the input {name} is not set; call setInput first"
+            raise opencv.error(text, code=opencv.ASSERTION) from None
         shapes = tuple([x.shape for x in feed.values()])
-        self.streak = self.streak + 1 if shapes == self.last else 1
-        self.last = shapes
-        if shapes not in self.fixed:
-            if self.fixed and self.streak < self.patience and (shared := self._symbolic(shapes)):
-                # If these sizes do not suit it, a fixed conversion works or says what is wrong.
-                with contextlib.suppress(*RUN_ERRORS):
-                    return list(shared.run(outputs, feed))
-            self._fix(shapes)
-        return list(self.fixed[shapes].run(outputs, feed))
+        if (last := self.last) and last[0] == shapes:
+            return list(last[1].session.run(outputs, feed)), last[1]
+        self.first = self.first or shapes
+        built = self.sessions.get(shapes) or self._shared(source, shapes)
+        if built and not built.recipe.is_fixed:
+            # If these sizes do not suit it, a fixed conversion works or says what is wrong.
+            with contextlib.suppress(*RUN_ERRORS):
+                results = list(built.session.run(outputs, feed))
+                self.last = shapes, built
+                return results, built
+        built = self._session(source, shapes, shapes)
+        assert built
+        self.last = shapes, built
+        return list(built.session.run(outputs, feed)), built
 
-    def _fix(self, shapes: Shapes) -> None:
-        session = self._session(shapes)
-        if self.streak >= self.patience:
-            self.patience *= 2  # sizes that keep drifting earn ever fewer conversions
-            self.fixed.clear()
-        elif len(self.fixed) == _MOST_FIXED:
-            del self.fixed[next(iter(self.fixed))]
-        self.fixed[shapes] = session
+    def _shared(self, source: NetSource, shapes: Shapes) -> Built | None:
+        patterns = _patterns(shapes, self.first, source.table.ties_size)
+        return next(filter(None, (self._session(source, p, shapes) for p in patterns)), None)
 
-    def _symbolic(self, shapes: Shapes) -> InferenceSession | None:
-        before = self.pattern or list(self.fixed)[-1]
-        pattern = [
-            _widen(f"in{i}", *pair) for i, pair in enumerate(zip(before, shapes, strict=True))
-        ]
-        if pattern != self.pattern:
-            self.pattern, self.symbolic = pattern, None
-            with contextlib.suppress(ConversionError):
-                self.symbolic = self._session(pattern)
-        return self.symbolic
+    def _session(self, source: NetSource, pattern: Pattern, shapes: Shapes) -> Built | None:
+        if pattern in self.refused:
+            return None
+        recipe = Recipe(self.inputs, self.outputs, pattern, self.placement, self.threads)
+        if not (built := self.sessions.get(pattern) or build(source, recipe, shapes)):
+            self.refused.add(pattern)
+            return None
+        self.sessions.put(pattern, built)
+        if built.notes["side_files"]:  # the next load must look at them again
+            kept.items.pop(self.key, None)
+        return built
 
-    def _session(self, shapes: Sequence[Shape]) -> InferenceSession:
-        graph, net = self.graph, self.graph.net
-        graph.prepare()
-        named = dict(zip(self.inputs, shapes, strict=True))
-        wanted = Options.of(
-            input_shapes=named,
-            outputs=self.outputs,
-            blobs=graph.supplied,
-            tune="cpu" if self.device == Device() else None,
+
+def _patterns(shapes: Shapes, first: Shapes, ties_size: bool) -> Iterator[Pattern]:
+    """The patterns with symbols to try for these shapes, the widest first."""
+
+    def pattern(batch: bool, sides: bool, channels: bool) -> Pattern:
+        return tuple(
+            tuple(
+                f"in{i}_{axis}" if (batch, channels, sides)[min(axis, 2)] else size
+                for axis, size in enumerate(shape)
+            )
+            for i, shape in enumerate(shapes)
         )
-        with warnings.catch_warnings(action="ignore", category=ConversionWarning):
-            model = finish(lower(net, wanted), wanted)
-        options = internal_options(opencv.thread_limit())
-        # A memory pattern is kept for every size ever seen.
-        options.enable_mem_pattern = all(isinstance(d, int) for shape in shapes for d in shape)
-        # A program has several sessions, and OpenCV's threads: idle ones must not spin.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        providers = list(dict.fromkeys([self.device.provider, CPU]))
-        return InferenceSession(model, options, providers, backend=self.device.backend)
 
+    def differ(axes: slice) -> bool:
+        return any(new[axes] != old[axes] for new, old in zip(shapes, first, strict=True))
 
-def _widen(name: str, pattern: Shape, shape: Sequence[int]) -> Shape:
-    """Put symbols where a shape departs from the pattern. Height and width vary together."""
-    if len(pattern) != len(shape):
-        return list(shape)
-    varies = [old != new for old, new in zip(pattern, shape, strict=True)]
-    varies[2:] = [any(varies[2:])] * len(varies[2:])
-    return [f"{name}_{axis}" if varies[axis] else size for axis, size in enumerate(shape)]
+    sides, channels = not ties_size or differ(slice(2, None)), differ(slice(1, 2))
+    choices = [(True, sides, channels), (False, sides, channels), (True, False, False)]
+    return (found for choice in choices if (found := pattern(*choice)) != shapes)

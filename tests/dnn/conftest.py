@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from nets import PICTURE
 
-from ortops.dnn import sessions
+from ortops.dnn import building, sessions, source
 
 
 @pytest.fixture(scope="session")
@@ -30,11 +30,17 @@ def same():
     return check
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_loads():
+    sessions.kept.items.clear()
+    source._tables.items.clear()
+
+
 @pytest.fixture
 def conversions(monkeypatch):
-    """The input shapes of every session that is made."""
-    made, session = [], sessions.Plan._session
+    """The input shapes of every conversion."""
+    made, convert = [], building._convert
     monkeypatch.setattr(
-        sessions.Plan, "_session", lambda plan, shapes: made.append(shapes) or session(plan, shapes)
+        building, "_convert", lambda *args: made.append(args[1].pattern) or convert(*args)
     )
     return made

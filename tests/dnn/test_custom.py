@@ -50,7 +50,7 @@ def test_a_class_replaces_a_built_in_layer_at_any_size(register, conversions, sa
         for net in (ours, theirs):
             net.setInput(noise(1, 3, *size))
         same(ours.forward(), theirs.forward())
-    assert len(conversions) == 2
+    assert len(conversions) == 1
     assert not any(node.domain for node in ortops.convert(CROPS).graph.node)
 
 

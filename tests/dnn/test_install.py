@@ -29,9 +29,11 @@ model.setInputParams(1 / 255, (128, 128), swapRB=True)
 labels, scores, boxes = model.detect(picture, 0.5, 0.4)
 
 other = dnn.readNet(files[4])
-assert type(other).__module__ == type(dnn.Model(other)).__module__ == "cv2.dnn"
+assert type(other).__module__ == "cv2.dnn"
+assert isinstance(net, cv2.dnn.Net) and isinstance(model, cv2.dnn.DetectionModel)
 other.setInput(rows)
 assert 0 < seconds < 60 and dnn.DNN_BACKEND_HALIDE == 1
+assert dnn.DNN_LAYOUT_NHWC == 4
 print(json.dumps([cv2.__version__, other.forward()[:, 1:3].tolist(), labels.tolist(),
                   scores.tolist(), (boxes / 640).tolist()]))
 """
@@ -95,3 +97,93 @@ def test_nets_run_without_opencv():
         print(net.forward().shape, hasattr(dnn, "blobFromImage"))
     """
     assert python(code, *SSD) == "(1, 1, 50, 7) False"
+
+
+def test_other_formats_work_as_before_install(opencv, tmp_path):
+    text = '<ir_version: 8, opset_import: ["": 13]> g (float[1,3,1,1] x) => (float[1,3,1,1] y)'
+    onnx.save(onnx.parser.parse_model(text + "{y = Relu(x)}"), path := tmp_path / "relu.onnx")
+    code = """if True:
+        import abc, sys, cv2, numpy, ortops
+        earlier = cv2.dnn.ClassificationModel(sys.argv[1])
+        ortops.dnn.install()
+
+        class Mine(cv2.dnn.ClassificationModel, abc.ABC):
+            def classify(self, frame):
+                return "mine", *super().classify(frame)
+
+        for model in earlier, cv2.dnn_ClassificationModel(model=sys.argv[1]), Mine(sys.argv[1]):
+            assert isinstance(model, cv2.dnn.ClassificationModel)
+            assert not isinstance(model, cv2.dnn.DetectionModel)
+            assert isinstance(model.setInputSize(1, 1), cv2.dnn.Model)
+            print(model.classify(numpy.uint8([[[1, 9, 2]]])), end="")
+        assert model.__class__ is Mine and not isinstance(earlier, Mine)
+        assert isinstance(cv2.dnn.TextRecognitionModel(cv2.dnn.readNet(sys.argv[1])), cv2.dnn.Model)
+    """
+    assert python(code, path, **opencv[1]) == "(1, 9.0)(1, 9.0)('mine', 1, 9.0)"
+
+
+def test_a_second_start_needs_neither_onnx_nor_the_converter(tmp_path):
+    code = """if True:
+        import sys, numpy
+        from ortops import dnn
+        for files in sys.argv[1:3], sys.argv[3:]:
+            net = dnn.readNet(*files)
+            net.setInput(numpy.full((1, 3, 128, 128), 0.5))
+            print(net.getLayerNames(), net.forward().tolist(), net.getPerfProfile()[1].any())
+        print(sorted({"onnx", "ortops.converter"} & set(sys.modules)))
+    """
+    cache = {"ORTOPS_CACHE": "on", "ORTOPS_CACHE_DIR": str(tmp_path)}
+    cold, warm = (python(code, *SSD, *YOLO, **cache).splitlines() for _ in range(2))
+    assert (warm[:2], warm[2], cold[2]) == (cold[:2], "[]", "['onnx', 'ortops.converter']")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_forked_workers_run_other_sizes_reload_and_exit():
+    code = """if True:
+        import multiprocessing, os, signal, sys, warnings, numpy
+        from ortops import dnn
+        warnings.filterwarnings("ignore", ".*fork")
+
+        def run(side, net=None):
+            signal.alarm(100)
+            (net := net or first).setInput(numpy.zeros((1, 3, side, side)))
+            return len(net.forward())
+
+        first = dnn.readNet(*sys.argv[1:3])
+        run(128)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(pool.map(run, [128, 64]), flush=True)
+        if not os.fork():
+            first = dnn.readNet(*sys.argv[1:3])
+            sys.exit(run(32) + run(32, dnn.readNet(*sys.argv[3:])))
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert python(code, *YOLO, *SSD).splitlines() == ["[128, 32]", "9"]
+
+
+APP = """
+import multiprocessing, sys
+{first}
+
+def layers(files):
+    from cv2.dnn import readNetFromDarknet
+    return readNetFromDarknet.__module__, readNetFromDarknet(*files).getLayerNames()[0]
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(sys.argv[1], sys.theirs, *layers(sys.argv[2:]), *pool.apply(layers, [sys.argv[2:]]))
+    sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "first"), [(["app.py"], "import cv2"), (["-m", "app"], "import ortops.dnn")]
+)
+def test_exec_runs_a_program_and_its_workers_unedited(program, first, tmp_path):
+    (tmp_path / "app.py").write_text(APP.format(first=first))
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.theirs = 'kept'")
+    command = [sys.executable, "-m", "ortops", "exec", *program, "--help", *YOLO]
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env)
+    assert (done.returncode, done.stderr) == (7, "")
+    assert done.stdout.split() == ["--help", "kept", *["ortops.dnn.readers", "conv_0"] * 2]

@@ -32,7 +32,7 @@ def test_yolo(thresholds, across, picture, same, monkeypatch):
         model.setNmsAcrossClasses(across)
     same(ours.predict(picture), theirs.predict(picture), 1e-2)
     # From the same rows, so that OpenCV's batch-norm epsilon cannot move a box by a pixel.
-    monkeypatch.setattr(ours, "predict", theirs.predict)
+    monkeypatch.setattr(ours, "_predict", theirs.predict)
     same(ours.detect(picture, *thresholds), theirs.detect(picture, *thresholds))
 
 
@@ -71,3 +71,19 @@ def test_a_subclass_may_take_other_arguments(picture):
             super().__init__(*SSD)
 
     assert len(Shapes().detect(picture)[0]) == 6
+
+
+@pytest.mark.parametrize("scale", [0.01, (0.01,), (0.01, 0, 0, 0), (0.01, 0.02, 0.03)])
+def test_a_lone_scale_is_spread_over_the_channels(scale, picture, same):
+    models = both("Model")
+    for model in models:
+        model.setInputScale(scale)
+    same(*(model.predict(picture) for model in models))
+
+
+def test_umat_frames(picture, same):
+    frame = cv2.UMat(picture)
+    ours, theirs = (m.DetectionModel(*map(str, SSD)) for m in (dnn, cv2.dnn))
+    same(ours.detect(frame), theirs.detect(picture))
+    ours, theirs = both("SegmentationModel")
+    same(ours.segment(frame).get(), theirs.segment(picture))

@@ -76,6 +76,31 @@ def test_forward_takes_layer_names(names, same):
     same(ours.forward(*names), theirs.forward(*names))
 
 
+@pytest.mark.parametrize(
+    ("args", "kwargs"),
+    [
+        ((None,), {}),
+        ((None, "halves"), {}),
+        (([], "halves"), {}),
+        ((["halves", "x"], None), {}),
+        ((), {"outputName": "halves"}),
+        ((), {"outputBlobs": None}),
+        ((), {"outputBlobs": None, "outputName": "halves"}),
+        ((), {"outBlobNames": ("halves", "dense")}),
+    ],
+)
+def test_each_overload_of_forward(args, kwargs, same):
+    ours, theirs = fed(both(DEFINITION, WEIGHTS), noise(2, 3, 8, 8))
+    same(ours.forward(*args, **kwargs), theirs.forward(*args, **kwargs))
+
+
+def test_umats(same):
+    nets = fed(both(DEFINITION, WEIGHTS), cv2.UMat(noise(1, 3, 8, 8)))
+    same(*(net.forward() for net in nets))
+    same(*(net.forward(["dense"], [cv2.UMat()])[0].get() for net in nets))
+    same(*(net.forward([cv2.UMat()], "dense")[0].get() for net in nets))
+
+
 def test_forward_and_retrieve_gives_every_top(same):
     ours, theirs = fed(both(DEFINITION, WEIGHTS), noise(1, 3, 8, 8))
     names = ["x", "halves"]
@@ -136,13 +161,18 @@ def test_yolo_rows(batch, size, picture, same):
 
 
 @pytest.mark.parametrize(
-    "head", ["[region] softmax=1 thresh=.3", "[yolo] mask=0,1 nms_threshold=.3", "[yolo] mask=0,1"]
+    "head",
+    [
+        "[region] coords=4 softmax=1 thresh=.3",
+        "[yolo] mask=0,1 nms_threshold=.3",
+        "[yolo] mask=0,1",
+    ],
 )
 def test_heads_suppress_where_opencvs_do(head, same):
     anchors = "2,3,3,2" if "region" in head else "3,4,4,3"
     definition = cfg(
         "[convolutional] filters=14 size=1 activation=linear",
-        f"{head} classes=2 num=2 coords=4 anchors={anchors}",
+        f"{head} classes=2 num=2 anchors={anchors}",
     )
     weights = weights_for(definition)[:20] + noise(14 * 4).tobytes()
     ours, theirs = fed(both(definition, weights), noise(2, 3, 8, 8))
@@ -177,13 +207,15 @@ def test_blobs_can_be_read_and_changed(files, names, same):
     assert not np.allclose(ours.forward(names[-1]), before)
 
 
-def test_perf_profile():
-    ours, theirs = fed(both(DEFINITION, WEIGHTS), noise(1, 3, 8, 8))
+def test_perf_profile_has_a_time_for_each_layer():
+    ours, theirs = fed(both(*contents(YOLO)), noise(1, 3, 128, 128))
     ours.forward(), theirs.forward()
     (total, layers), (their_total, their_layers) = ours.getPerfProfile(), theirs.getPerfProfile()
     assert type(total) is type(their_total)
     assert (layers.shape, layers.dtype) == (their_layers.shape, their_layers.dtype)
-    assert layers.sum() == total > 0
+    assert layers.sum() == pytest.approx(total)
+    types = np.array([ours.getLayer(name).type for name in ours.getLayerNames()])
+    assert (layers[types == "Convolution"] > 0).all() and not layers[types == "BatchNorm"].any()
 
 
 @pytest.mark.parametrize(("framework", "files"), [("caffe", SSD), ("darknet", YOLO)])
@@ -231,3 +263,52 @@ def test_results_outlive_later_calls():
     net = dnn.readNetFromCaffe(prototxt(layer("Dropout", "unchanged")))
     inputs = [noise(1, 3, 8, 8, seed=seed) for seed in range(3)]
     np.testing.assert_array_equal([fed([net], x)[0].forward() for x in inputs], inputs)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda net, _: fed([net], noise(1, 3, 8, 8))[0].forward("absent"),
+        lambda net, _: net.forward(),
+        lambda net, _: fed([net], noise(1, 3, 20, 20))[0].forward(),
+        lambda net, _: net.getLayer("absent"),
+        lambda net, _: net.getLayer(77),
+        lambda net, _: net.getParam("x", 5),
+        lambda net, _: net.setInput(noise(1), "absent"),
+        lambda net, _: fed([net], noise(1, 3, 8, 8))[0].forwardAsync(),
+        lambda net, _: net.getInputDetails(),
+        lambda net, _: net.getOutputDetails(),
+        lambda net, _: net.addLayer("x", "ReLU", cv2.CV_32F, {}),
+        lambda _, module: module.readNetFromCaffe("absent"),
+        lambda _, module: module.readNetFromDarknet("absent"),
+    ],
+)
+def test_errors_carry_opencvs_codes(call):
+    ours, theirs = both(DEFINITION, WEIGHTS)
+    with pytest.raises(cv2.error) as their_error:
+        call(theirs, cv2.dnn)
+    code = their_error.value.code
+    with pytest.raises(cv2.error) as our_error:
+        call(ours, dnn)
+    with pytest.raises(cv2.error):  # it leaves its own fields on the class
+        cv2.resize(np.zeros((0, 0), np.uint8), (2, 2))
+    assert (our_error.value.code, our_error.value.err) == (code, str(our_error.value))
+
+
+def test_it_passes_for_opencvs_and_has_its_methods():
+    net = dnn.readNet(*SSD)
+    assert isinstance(net, cv2.dnn_Net) and isinstance(net, dnn.Net)
+    assert isinstance(net.getLayer(1), cv2.dnn.Layer)
+    lacking = {name for name in dir(cv2.dnn.Net) if not hasattr(net, name)}
+    assert lacking == {"readFromModelOptimizer"}  # a reader of another format
+
+
+def test_a_misspelt_key_warns_each_net_once():
+    definition = cfg("[convolutional] filters=1 size=1 activaton=linear")
+    weights = weights_for(cfg("[convolutional] filters=1 size=1"))
+    for _ in range(2):
+        net = dnn.readNetFromDarknet(definition, weights)
+        with pytest.warns(ortops.ConversionWarning, match="activaton") as caught:
+            for side in 4, 5:
+                fed([net], noise(1, 3, side, side))[0].forward()
+        assert [warning.filename for warning in caught] == [__file__]

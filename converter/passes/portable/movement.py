@@ -1,6 +1,5 @@
 """Nodes that only move values."""
 
-
 import numpy as np
 import onnx_ir as ir
 

@@ -4,16 +4,15 @@ import functools
 from dataclasses import replace
 from typing import Any
 
-from ortops.converter import Array, Options, Tensor, lower
+import numpy as np
+
 from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.frontends.common.registry import Rule
 from ortops.converter.frontends.darknet.cfg import DarknetBinder
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS
+from ortops.converter.frontends.opencv.view import Node, OpenCvView
+from ortops.converter.graph import Array, Tensor
 from ortops.converter.graph.shapes import reshape
-from ortops.core.files import File
-from ortops.dnn.detections import YoloRows
-from ortops.dnn.graph import Graph, Node
-from ortops.dnn.opencv import error
 
 # A section's name and type in OpenCV. One that OpenCV never knew keeps its own.
 _SECTIONS = {
@@ -40,14 +39,14 @@ _ACTIVATED = {
 }
 
 
-class DarknetGraph(Graph):
+class DarknetView(OpenCvView):
     def build(self) -> None:
-        if file := self.net.weights_file:  # the program may delete it before the first forward
-            self.net.weights_file = File(file.read(), file.name.strip("<>"))
-        for index, record in enumerate(self.net.layers):
+        for index, record in enumerate(self.definition.layers):
             if record.type == "softmax":
-                self.net.overrides[record] = _keeping_shape(self.net.registry[record.type])
-            if self.net.role(record) == "head":
+                self.definition.overrides[record] = _keeping_shape(
+                    self.definition.registry[record.type]
+                )
+            if self.definition.role(record) == "head":
                 self._add_head(record, index)
             elif record.type in _ACTIVATED and not _value(record, "antialiasing", 0):
                 self._add_stages(record, index)
@@ -56,21 +55,23 @@ class DarknetGraph(Graph):
                 self._add(f"{prefix}_{index}", kind, record, record.inputs, record.outputs[0])
 
     def _add(self, name: str, kind: str, record: Record, inputs: list[Blob], output: Blob) -> Node:
-        self.nodes.append(Node(name, kind, record, inputs, [output]))
-        return self.nodes[-1]
+        self.nodes.append(node := Node(name, kind, record, inputs, [output]))
+        node.blob_count = len(_slots(node))
+        return node
 
     def _add_head(self, record: Record, index: int) -> None:
         if record.type in ("yolo", "region"):
             permute = self._add(
                 f"permute_{index}", "Permute", record, record.inputs, *record.inputs
             )
-            permute.present = lambda output, _batch: output.transpose(0, 2, 3, 1).copy()
+            permute.layout = ["nhwc"]
         if record.type == "region":
-            name, rows = "detection_out", YoloRows(_value(record, "thresh", 0.001), 0.4)
+            name, rows = "detection_out", ["yolo", _value(record, "thresh", 0.001), 0.4]
         else:
             overlap = _value(record, "nms_threshold", 0.0)
-            name, rows = record.name, YoloRows(_value(record, "thresh", 0.2), overlap)
-        self._add(name, "Region", record, record.inputs, record.outputs[0]).present = rows
+            record.fields.pop("nms_threshold", None)  # a key of OpenCV's own
+            name, rows = record.name, ["yolo", _value(record, "thresh", 0.2), overlap]
+        self._add(name, "Region", record, record.inputs, record.outputs[0]).layout = rows
 
     def _add_stages(self, record: Record, index: int) -> None:
         activation = _value(record, "activation", _ACTIVATED[record.type])
@@ -82,30 +83,48 @@ class DarknetGraph(Graph):
             kind = _ACTIVATION_TYPES.get(activation, activation.capitalize())
             layers[f"{activation}_{index + 1}"] = kind
         record.outputs[:0] = [Blob(name, record) for name in list(layers)[:-1]]
-        self.net.overrides[record] = _staged(self.net.registry[record.type], normalized, activation)
+        self.definition.overrides[record] = _staged(
+            self.definition.registry[record.type], normalized, activation
+        )
         inputs = record.inputs
         for (name, kind), blob in zip(layers.items(), record.outputs, strict=True):
             self._add(name, kind, record, inputs, blob)
             inputs = [blob]
 
     def blobs(self, node: Node) -> list[Array]:
-        if not (slots := _slots(node)):
-            return []
-        section = self._section_blobs(node.record)
-        return [b if b.ndim > 1 else b[None] for b in (section[slot] for slot in slots)]
+        if node.type == "Region":
+            return _anchors(node.record)
+        name = node.record.name
+        section = _slots(node) and (self.supplied.get(name) or self._stored.get(name))
+        return [np.atleast_2d(section[slot]) for slot in _slots(node)] if section else []
 
     def set_blobs(self, node: Node, blobs: list[Array]) -> None:
-        if len(slots := _slots(node)) != len(blobs):
-            raise error(f"the layer {node.name!r} takes {len(slots)} blobs, not {len(blobs)}")
-        if slots:
-            section = self.supplied[node.record.name] = self._section_blobs(node.record)
-            for slot, blob in zip(slots, blobs, strict=True):
+        name = node.record.name
+        if node.blob_count is None:  # the program has added it
+            self.supplied[name] = blobs
+        elif blobs and name in self._stored:  # or else the conversion says why it has none
+            section = self.supplied.setdefault(name, list(self._stored[name]))
+            for slot, blob in zip(_slots(node), blobs, strict=True):
                 section[slot] = blob
 
-    def _section_blobs(self, record: Record) -> list[Array]:
+    @functools.cached_property
+    def _stored(self) -> dict[str, list[Array]]:
         """The file has no shapes, so only a lowering can tell where a section's values lie."""
-        options = Options.of(blobs=self.supplied, outputs=record.outputs[0].name)
-        return lower(self.net, options, report=True).blobs[record.name]
+        return self.report({}, weighted=True).blobs
+
+
+def _anchors(record: Record) -> list[Array]:
+    try:
+        anchors, mask = (
+            DarknetBinder(record).read(key, kind, record.fields[key])
+            if key in record.fields
+            else []
+            for key, kind in (("anchors", list[float]), ("mask", list[int]))
+        )
+        pairs = np.array(anchors, np.float32).reshape(-1, 2)
+        return [pairs[mask or slice(None)].reshape(1, -1)] if anchors else []
+    except (ValueError, IndexError):  # the conversion reports a bad value, with its line
+        return []
 
 
 def _value(record: Record, key: str, default: Any) -> Any:

@@ -8,36 +8,26 @@ from typing import Any
 import numpy as np
 
 from ortops import ops
-from ortops.converter import Array, Tensor
 from ortops.converter.frontends.blocks.custom import python_node
 from ortops.converter.frontends.caffe.messages import CaffeBinder
 from ortops.converter.frontends.common.records import Fields, Record
 from ortops.converter.frontends.common.registry import Rule
-from ortops.dnn.opencv import error
+from ortops.converter.graph import Array, Tensor
+from ortops.errors import ConversionError
 
 _OP = "OpenCvLayer"
 
-classes: dict[str, Any] = {}
 # Ops live as long as the process, so all layers share one, and a node names its own by `id`.
-_alive: weakref.WeakValueDictionary[int, "CustomLayer"] = weakref.WeakValueDictionary()
+_alive: weakref.WeakValueDictionary[int, "RegisteredLayer"] = weakref.WeakValueDictionary()
 
 
-def dnn_registerLayer(layer_type: str, layer_class: Any, /) -> None:
-    """Run `layer_class(params, blobs)`, with `getMemoryShapes` and `forward`, for a layer type."""
-    classes[layer_type] = layer_class
-
-
-def dnn_unregisterLayer(layer_type: str, /) -> None:
-    classes.pop(layer_type, None)
-
-
-class CustomLayer:
+class RegisteredLayer:
     """One instance of a registered class."""
 
-    def __init__(self, layer_type: str, record: Record, blobs: Sequence[Array]) -> None:
+    def __init__(self, layer_class: Any, record: Record, blobs: Sequence[Array]) -> None:
         self.record = record
         params = _params(record, {k: v for k, v in record.fields.items() if k.endswith("_param")})
-        self.instance = classes[layer_type](params, tuple(blob.copy() for blob in blobs))
+        self.instance = layer_class(params, tuple(blob.copy() for blob in blobs))
         self.input_shapes: list[Any] | None = None
         self.output_shapes: list[tuple[int, ...]] = []
         _alive[id(self)] = self
@@ -56,7 +46,9 @@ class CustomLayer:
                 for shape in self.output_shapes
             ]
         else:
-            raise error("a registered class needs inputs whose size does not depend on the data")
+            raise ConversionError(
+                "a registered class needs inputs whose size does not depend on the data"
+            )
         domain = ops.python_op(_OP, _run, len(inputs), len(shapes))
         return python_node(_OP, inputs, {"params": json.dumps({"key": id(self)})}, shapes, domain)
 
@@ -64,7 +56,9 @@ class CustomLayer:
         shapes = self._resize([x.shape for x in inputs])
         outputs = [np.asarray(output) for output in self.instance.forward(inputs)]
         if (given := [output.shape for output in outputs]) != shapes:
-            raise error(self.record.says(f"forward gave {given}, but getMemoryShapes {shapes}"))
+            raise ConversionError(
+                self.record.says(f"forward gave {given}, but getMemoryShapes {shapes}")
+            )
         return outputs
 
     def _resize(self, shapes: list[Any]) -> list[tuple[int, ...]]:

@@ -1,0 +1,116 @@
+"""Open a net's session for some outputs and input shapes: from the cache, or by converting."""
+
+import gc
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import onnxruntime as ort
+
+from ortops.core.files import File
+from ortops.dnn.devices import Placement
+from ortops.dnn.held_files import LARGE
+from ortops.dnn.source import NetSource, collector_paused
+from ortops.errors import ConversionError, ConversionWarning
+from ortops.running import cache
+from ortops.running.sessions import find_session, store_session
+from ortops.session import InferenceSession, internal_options
+
+Pattern = tuple[tuple[int | str, ...], ...]  # a shape for each input; a name is any size
+
+
+@dataclass(frozen=True)
+class Recipe:
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    pattern: Pattern
+    placement: Placement
+    threads: int
+
+    @property
+    def is_fixed(self) -> bool:
+        return all(isinstance(size, int) for shape in self.pattern for size in shape)
+
+    def key(self, source: NetSource, purpose: str = "dnn session") -> cache.Key:
+        place = self.placement
+        how = place.device.identity, place.tune, place.precision, place.backend
+        texts = [file for file in source.files if file.size <= LARGE]  # they place side files
+        return cache.Key(texts[:1], purpose, source.identity, self.outputs, self.pattern, how)
+
+    def session_options(self) -> ort.SessionOptions:
+        options = internal_options(self.threads)
+        options.enable_mem_pattern = self.is_fixed  # one is kept for every size ever seen
+        # A program has several sessions, and OpenCV's threads: idle ones must not spin.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        return options
+
+
+@dataclass
+class Built:
+    recipe: Recipe
+    session: InferenceSession
+    # "warnings"; "origins", the layer behind each node and tensor; and if it read "side_files".
+    notes: dict[str, Any]
+    owner: object = None  # of the instances of registered classes
+    time_shares: Any = None
+
+
+def build(
+    source: NetSource,
+    recipe: Recipe,
+    shapes: Sequence[Sequence[int]],
+    new_options: Callable[[], ort.SessionOptions] | None = None,
+) -> Built | None:
+    """`shapes` fit the pattern. None means that the net cannot take the pattern's symbols."""
+    how = recipe.placement.device, new_options or recipe.session_options, recipe.placement.backend
+    key = None if source.classes else recipe.key(source)
+    if key and (found := find_session(key, *how)):
+        return Built(recipe, *found)
+    if key and not recipe.is_fixed and cache.find(refusal := recipe.key(source, "dnn refusal")):
+        return None
+    try:
+        with collector_paused():
+            model, notes, files = _convert(
+                source, recipe, dict(zip(recipe.inputs, shapes, strict=True))
+            )
+    except ConversionError:
+        if recipe.is_fixed:
+            raise
+        if key and source.table.framework == "caffe":  # Darknet's may be about a side file
+            cache.store(refusal)
+        return None
+    if source.size > LARGE:
+        gc.collect(0)  # the converter's graph has cycles, and holds the weights
+    if key is None:
+        return Built(recipe, how[0].open(model, how[1](), how[2]), notes, source.view())
+    return Built(recipe, store_session(key, model, *how, notes=notes, files_read=files), notes)
+
+
+def _convert(
+    source: NetSource, recipe: Recipe, shapes: Mapping[str, Sequence[int]]
+) -> tuple[Any, dict[str, Any], list[File]]:
+    from ortops.converter import Options, finish, layer_of, lower
+
+    view = source.view()
+    view.use_classes(source.classes, shapes)
+    keywords = view.options(dict(zip(recipe.inputs, recipe.pattern, strict=True)), recipe.outputs)
+    keywords |= {"tune": recipe.placement.tune, "precision": recipe.placement.precision}
+    if source.calibration:
+        keywords |= {"precision": "int8", "calibration": source.calibration}
+    options = Options.of(**keywords)
+    with warnings.catch_warnings(action="ignore", category=ConversionWarning):
+        conversion = lower(view.definition, options)
+        if not source.classes:
+            source.drop_view()
+        del view
+        model = finish(conversion, options)
+    graph = conversion.model.graph
+    side_files = [f for f in conversion.files if f not in source.files and f.role != "mean_file"]
+    notes = {
+        # The symbols are our own doing, so the program hears nothing about them.
+        "warnings": [text for text in conversion.warnings if "symbolic" not in text],
+        "origins": {x.name: layer_of(node) for node in graph for x in (node, *node.outputs)},
+        "side_files": bool(side_files),
+    }
+    return model, notes, side_files
