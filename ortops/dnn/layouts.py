@@ -49,7 +49,7 @@ def presented_shape(layout: Sequence[Any], shape: Sequence[int | None], batch: i
 
 
 def _padded_detections(output: Array, count: int, by_class: bool) -> Array:
-    """Order DetectionOutput's rows by image and falling score, or leave them by class, and fill up with zeros."""
+    """Order each image's rows by falling score, unless by class, and fill up with zeros."""
     rows = output[0, 0]
     rows = rows[rows[:, 1] >= 0]  # Caffe marks a picture without detections by a row of -1
     table = np.zeros((1, 1, max(count, len(rows), 1), rows.shape[1]), np.float32)

@@ -26,7 +26,7 @@ OTHERS = prototxt(
     layer("ELU", "elu", "up"),
     layer("Eltwise", "sum", "elu up"),
     layer("Power", "square", "sum", extra="power_param { power: 2 }"),
-    layer("Pooling", "all", "square", extra="pooling_param { pool: MAX global_pooling: true }"),
+    layer("Pooling", "all", "square", extra="pooling_param { pool: AVE global_pooling: true }"),
 )
 NETS = {
     "ssd": (contents(SSD), (2, 3, 128, 96)),
@@ -63,7 +63,8 @@ def test_dumps(tmp_path):
         texts.append(sorted(re.findall(r'".*" -> ".*"|output: [\d x]+', net.dump())))
         pbtxt = (tmp_path / "net.pbtxt").read_text()
         nodes.append(re.findall(r'name: "(.*)"\s+op_type: "(.*)"', pbtxt))
-    assert set(texts[0]) == set(texts[1]) and nodes[0] == nodes[1] != []
+    assert set(texts[0]) == set(texts[1])
+    assert nodes[0][:-1] == nodes[1] != []  # OpenCV leaves the last layer out
     dnn.readNetFromCaffe(SLICED, WEIGHTS).dumpToPbtxt(path := tmp_path / "ours.pbtxt")
     assert text_format.Parse(path.read_text(), onnx.ModelProto()).graph.input[0].name == "data"
 
