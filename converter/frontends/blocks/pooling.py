@@ -1,16 +1,19 @@
 """Pooling in floor mode with explicit padding, which every runtime reads alike."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.checks import require, size_of
-from ortops.converter.graph.shapes import pad
+from ortops.converter.graph.shapes import pad, product, reshape
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 LOWEST = float(np.finfo(np.float32).min)
+_MOST_AXES = 5  # that runtimes pool, counting the batch and the channels
 
 
 def fitted(pool: Window, x: Tensor) -> Window:
@@ -25,15 +28,19 @@ def fitted(pool: Window, x: Tensor) -> Window:
 
 
 def max_pool(x: Tensor, pool: Window) -> Tensor:
+    if x.rank > _MOST_AXES:
+        return _axis_by_axis(max_pool, x, pool)
     pool = fitted(pool, x)
     if pool.has_empty_windows:  # MaxPool refuses them
         x = pad(x, pool.before, pool.after, LOWEST)
-        pool = replace(pool, before=[0, 0], after=[0, 0])
+        pool = replace(pool, before=(), after=())
     return op.MaxPool(x, **pool.attributes)
 
 
 def average_pool(x: Tensor, pool: Window, *, count_padding: bool = False) -> Tensor:
     """Average each window. Counted padding is as wide as `before`; any overhang never counts."""
+    if x.rank > _MOST_AXES:
+        return _axis_by_axis(partial(average_pool, count_padding=count_padding), x, pool)
     pool = fitted(pool, x)
     if pool.has_empty_windows:
         raise ConversionError("a window lies wholly outside the input and would average to NaN")
@@ -41,5 +48,15 @@ def average_pool(x: Tensor, pool: Window, *, count_padding: bool = False) -> Ten
     overhang = [max(0, end - start) for start, end in zip(pool.before, pool.after, strict=True)]
     if count_padding and any(overhang):
         padded = pad(x, pool.before, pool.before)
-        return average_pool(padded, replace(pool, before=[0, 0], after=overhang))
+        return average_pool(padded, replace(pool, before=(), after=overhang))
     return op.AveragePool(x, count_include_pad=int(count_padding), **pool.attributes)
+
+
+def _axis_by_axis(apply: Callable[[Tensor, Window], Tensor], x: Tensor, pool: Window) -> Tensor:
+    sides = zip(pool.kernel, pool.strides, pool.before, pool.after, strict=True)
+    for axis, (kernel, stride, before, after) in enumerate(sides, 2):
+        outer, inner = x.dims[:axis], x.dims[axis + 1 :]
+        planes = reshape(x, [outer[0], product(outer[1:]), x.dims[axis], product(inner)])
+        y = apply(planes, Window([kernel, 1], [stride, 1], [before, 0], [after, 0]))
+        x = reshape(y, [*outer, y.dims[2], *inner])
+    return x

@@ -5,26 +5,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ortops.converter.frontends.caffe import caffemodel, prototxt
+from ortops.converter.frontends.caffe import caffemodel, prototxt, quiet
 from ortops.converter.frontends.caffe.messages import CaffeBinder
 from ortops.converter.frontends.caffe.param_str import literal_fields
 from ortops.converter.frontends.caffe.syntax import text, upgrade
 from ortops.converter.frontends.caffe.weights import CaffeWeights
-from ortops.converter.frontends.caffe.wiring import NUMERIC_MODES, Common, Wiring
+from ortops.converter.frontends.caffe.wiring import Common, Wiring
 from ortops.converter.frontends.common.definition import Definition
+from ortops.converter.frontends.common.lowering import lower_layers
 from ortops.converter.frontends.common.parameters import Binder, keywords
-from ortops.converter.frontends.common.records import Fields, Record
+from ortops.converter.frontends.common.records import Blob, Fields, Record
 from ortops.converter.frontends.common.registry import Rule, caffe_layer
 from ortops.converter.frontends.common.weights import Weights
 from ortops.core.files import File
-from ortops.core.options import Options
+from ortops.core.options import Options, Shape
 from ortops.errors import ConversionError, suggestion
 
-_QUIET_IN_LAYER = {
-    *("param", "phase", "loss_weight", "propagate_down", "blobs_lr", "weight_decay", "engine"),
-    *("blob_share_mode", "transform_param", "loss_param", "accuracy_param", "debug"),
-    *NUMERIC_MODES,
-}
+ANY_BLOCK = "*_param"
 
 
 def own_blocks(rule: Rule) -> tuple[str, ...]:
@@ -38,20 +35,30 @@ class CaffeDefinition(Definition):
     registry = caffe_layer
 
     stored: dict[str, list[caffemodel.StoredBlob]] = field(default_factory=dict)
+    header: Fields = field(default_factory=dict)  # the net's own fields
 
     def weights(self, options: Options) -> Weights:
         file = self.weights_file.name if self.weights_file else None
         return CaffeWeights(self.layers, self.stored, file, options.blobs)
 
+    def fits(self, **options: Any) -> bool:
+        """Whether all the shapes work out, in a trial without weights."""
+        try:
+            return not lower_layers(self, Options(**options), Weights()).problems
+        except ConversionError:
+            return False
+
     @cached_property
     def _harmless(self) -> set[str]:
         """Caffe itself ignores a block that belongs to another type of layer."""
         rules = (rule for d in (caffe_layer, *caffe_layer.forks.values()) for rule in d.values())
-        return _QUIET_IN_LAYER.union(*map(own_blocks, rules))
+        return quiet.IN_LAYER.union(*map(own_blocks, rules)) - {"quantization_param"}
 
     def read_fields(self, record: Record, rule: Rule) -> tuple[dict[str, Any], Binder]:
         binder, fields = CaffeBinder(record), Fields()
         own = ("python_param",) if record.type.startswith("Python:") else own_blocks(rule)
+        if own == (ANY_BLOCK,):
+            own = tuple(key for key in record.fields if key.endswith("_param"))
         for key, entries in record.fields.items():
             if key in own:
                 if len(entries) > 1 or not isinstance(entries[0].value, dict):
@@ -59,6 +66,8 @@ class CaffeDefinition(Definition):
                     binder.problems.append(record.says(problem, entries[-1].line))
                 else:
                     fields |= entries[0].value
+            elif key == "quantization_param" and quiet.has_ranges(record.fields):
+                continue
             elif not (key in keywords(Common) or key in self._harmless):
                 binder.unknown(key, entries[0].line, suggestion(key, [*own, *keywords(Common)]))
         if record.type.startswith("Python:"):
@@ -73,7 +82,7 @@ class CaffeDefinition(Definition):
 
 def read(file: File, weights: File | None) -> CaffeDefinition:
     fields = prototxt.parse(file.text(), file.name)
-    net = CaffeDefinition(file, weights_file=weights)
+    net = CaffeDefinition(file, weights_file=weights, header=fields)
     layers = _layers(fields, file.name)
     if weights:
         net.stored = caffemodel.read_layers(weights.read(), weights.name)
@@ -82,7 +91,19 @@ def read(file: File, weights: File | None) -> CaffeDefinition:
     for layer_fields, line in layers:
         wiring.add_layer(layer_fields, line)
     wiring.finish()
+    if quiet.is_rounded(fields):
+        net.warnings.append(f"{file.name}: {quiet.ROUNDING_LEFT_OUT}")
+    for picture, others in wiring.other_shapes.items():
+        if others and not net.fits():
+            _try_shapes(net, picture, others)
     return net
+
+
+def _try_shapes(net: CaffeDefinition, picture: Blob, shapes: list[Shape]) -> None:
+    for shape in shapes:
+        if net.fits(input_shapes={picture.name: shape}):
+            net.inputs[picture] = net.declared[picture.name] = shape
+            return
 
 
 def _layers(fields: Fields, file: str) -> list[tuple[Fields, int]]:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -19,6 +19,13 @@ from ortops.errors import ConversionError, suggestion
 
 
 class CaffeBinder(Binder):
+    def bind(
+        self, function: Callable[..., Any], fields: Fields, ignored: Collection[str] = ()
+    ) -> dict[str, Any]:
+        """A function takes the field `lambda` as `lambda_`."""
+        renamed = {key + "_" * (key == "lambda"): entries for key, entries in fields.items()}
+        return super().bind(function, renamed, ignored)
+
     def single(self, key: str, entries: list[Entry]) -> Entry:
         if any(entry.value != entries[0].value for entry in entries[1:]):
             raise ValueError(f"it is given again on line {entries[1].line}; keep one")
@@ -84,13 +91,20 @@ class Filler:
     std: float = 1.0
     sparse: int = -1
     variance_norm: str = "FAN_IN"
+    alpha: float = 0.0  # happynear's and Intel's settings for "msra"
+    scale: float = 1.0
+    diag_val: Sequence[float] = ()  # for FlowNet's "diagonal"
 
     def fill(self, shape: tuple[int, ...]) -> Array:
         current().reserve(*shape)
         if self.type == "constant":
             return np.full(shape, self.value, np.float32)
+        if self.type == "diagonal" and len(shape) == 4:
+            gains = np.float32([*self.diag_val, *[1] * shape[0]][: shape[0]])
+            matrix = np.eye(*shape[:2], dtype=np.float32) * gains[:, None] / math.prod(shape[2:])
+            return np.tile(matrix[:, :, None, None], shape[2:])
         if len(shape) != 4 or shape[2] != shape[3]:
-            raise ConversionError("the bilinear filler needs a square kernel")
+            raise ConversionError(f"the {self.type} filler needs a square kernel")
         half = math.ceil(shape[3] / 2)
         ramp = 1 - abs(np.arange(shape[3]) / half - (shape[3] - 1) / (2 * half))
         return np.tile(np.outer(ramp, ramp).astype(np.float32), (*shape[:2], 1, 1))
@@ -98,7 +112,7 @@ class Filler:
 
 def filled(filler: Filler | None) -> Default | None:
     """Let a filler stand in for missing weights, if it is written out and is not random."""
-    return filler.fill if filler and filler.type in ("constant", "bilinear") else None
+    return filler.fill if filler and filler.type in ("constant", "bilinear", "diagonal") else None
 
 
 def bias_filled(filler: Filler | None) -> Default | None:

@@ -1,19 +1,19 @@
 """Find the inference net inside a training file: phases, data layers and losses."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
 
-from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
-from ortops.converter.frontends.caffe.syntax import blocks, text
-from ortops.converter.frontends.common.records import Record
+from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.frontends.common.registry import caffe_layer
-from ortops.core.options import Shape
 
 Phase = Enum("Phase", "TRAIN TEST", start=0)
-_SCORING = re.compile(r"(Loss|Accuracy|Evaluate)(?![a-z])|^(?i:hdf5_?output)$|^Yolov3$")
+_SCORING = re.compile(
+    r"(Loss|Accuracy|Evaluate|Target)(?![a-z])|^(?i:hdf5_?output|Yolov3|EvalDetection)$"
+    r"|:(ClusterGroundtruth|ScoreDetections|mAP)$"
+)
+_LABEL = re.compile(r"(?i)label|truth|(?<![a-z])gt(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -58,47 +58,35 @@ def scores_training(record: Record, bottoms: Sequence[str]) -> bool:
     return weighted or bool(_SCORING.search(record.type))
 
 
-def data_settings(record: Record) -> dict[str, Any]:
-    """Gather a data layer's fields from its blocks, whose names vary with the layer."""
-    binder = CaffeBinder(record)
-    own = [block for key in record.fields for block in blocks(record.fields, key)]
-    own += [inner for block in own for inner in blocks(block, "resize_param")]
-    wanted: dict[str, Any] = dict.fromkeys(["channels", "crop_size", "height", "width"], int)
-    wanted |= dict.fromkeys(
-        ["crop_h", "crop_w", "crop_height", "crop_width", "new_height", "new_width"], int
-    )
-    wanted |= {"force_gray": bool, "is_color": bool, "resize_mode": str}
-    return {
-        key: binder.read(key, kind, block[key])
-        for block in own
-        for key, kind in wanted.items()
-        if text(block, key)
-    }
+def passes_through(record: Record, bottoms: Sequence[str], tops: Sequence[str]) -> int:
+    """Count the tops that are, outside training, the bottoms in the same place."""
+    if "ProposalTarget" in record.type:  # it draws a sample of the proposals
+        return 1
+    between_workers = record.type in ("Gather", "Scatter", "MPIGather", "MPIScatter")
+    return len(tops) if between_workers and len(tops) == len(bottoms) else 0
 
 
-def dummy_shapes(record: Record) -> list[Shape]:
-    """Return the shapes that a DummyData layer declares, in either of its notations."""
-    binder = CaffeBinder(record)
-    own = next(iter(blocks(record.fields, "dummy_data_param")), {})
-    if "shape" in own:
-        return [shape.dim for shape in binder.read("shape", list[BlobShape], own["shape"])]
-    keys = ("num", "channels", "height", "width")
-    return list(zip(*(binder.read(key, list[int], own.get(key, [])) for key in keys), strict=False))
+def is_learned(record: Record) -> bool:
+    return record.has("num_output") and caffe_layer.any_rule(record.type) is not None
 
 
-def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:
-    """Return the shape of one picture from a data layer, with symbols for what it leaves open."""
+def label_layers(
+    layers: Sequence[Record], extras: Iterable[Blob], fed: Collection[Blob], scored: set[Blob]
+) -> set[Record]:
+    """Return the layers that depend on a label, and so serve only to compute a loss.
 
-    def first(*keys: str) -> int | None:
-        return next((settings[key] for key in keys if settings.get(key)), None)
-
-    stored = [("new_height", "height"), ("new_width", "width")]
-    if settings.get("resize_mode") in ("FIT_SMALL_SIZE", "2"):  # each picture keeps its aspect
-        stored = [("", ""), ("", "")]
-    grey = settings.get("force_gray") or not settings.get("is_color", True)
-    return [
-        1,
-        first("channels") or stored_channels or (1 if grey else 3),
-        first("crop_size", "crop_h", "crop_height", *stored[0]) or "H",
-        first("crop_size", "crop_w", "crop_width", *stored[1]) or "W",
-    ]
+    `extras` are the inputs after the first, `fed` those from data layers, and `scored` is what
+    losses read. An extra that reaches a learned layer is a true input, whatever its name.
+    """
+    found: set[Record] = set()
+    for extra in extras:
+        reached, alone, readers = {extra}, {extra}, []
+        for record in layers:
+            if not reached.isdisjoint(record.inputs):
+                readers.append(record)
+                reached.update(record.outputs)
+                alone.update(record.outputs if alone.issuperset(record.inputs) else ())
+        is_label = alone & scored or (extra in fed and _LABEL.search(extra.name))
+        if is_label and not any(map(is_learned, readers)):
+            found.update(readers)
+    return found

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ortops.converter.frontends.caffe import caffemodel, training
+from ortops.converter.frontends.caffe import caffemodel, feeds, quiet, training
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.frontends.caffe.syntax import blocks, text, texts
 from ortops.converter.frontends.caffe.transform import picture_settings
@@ -18,20 +18,6 @@ from ortops.converter.frontends.common.records import Blob, Fields, Record
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.core.options import Shape
 from ortops.errors import ConversionError, suggestion
-
-# NVIDIA's fork lets a net and each layer choose their arithmetic.
-NUMERIC_MODES = (
-    "forward_type",
-    "backward_type",
-    "forward_math",
-    "backward_math",
-    "cudnn_math_override",
-)
-_QUIET_IN_NET = {
-    *("layer", "layers", "name", "force_backward", "debug_info", "mem_param", "engine"),
-    *(f"default_{key}" for key in [*NUMERIC_MODES, "conv_algos_override"]),
-    *("global_grad_scale", "global_grad_scale_adaptive", "reduce_buckets"),
-}
 
 
 @dataclass(frozen=True)
@@ -73,22 +59,26 @@ class Wiring:
     def __init__(self, net: Definition, stored: dict[str, list[caffemodel.StoredBlob]]) -> None:
         self.net, self.stored = net, stored
         self.latest: dict[str, Blob] = {}
-        self.consumed: set[Blob] = set()
-        self.silenced: list[Blob] = []
+        self.scored: set[Blob] = set()  # what losses read
+        self.silenced: set[Blob] = set()
+        self.dummies: set[Blob] = set()  # inputs that DummyData stood for
         self.labels: set[Blob] = set()  # what a data layer gives beside the picture
         self.losses: set[str] = set()
         self.training_feed: tuple[Record, Sequence[str]] | None = None
         self.stages: set[str] = set()
         self.broken_links = itertools.count()
         self.pictures: dict[Blob, dict[str, Any]] = {}  # each data layer's top and settings
+        self.other_shapes: dict[Blob, list[Shape]] = {}  # to try where a picture's does not fit
 
     def add_header(self, fields: Fields) -> None:
         record = Record("net", text(fields, "name"), self.net.file.name, 1, fields)
-        own = {key: entries for key, entries in fields.items() if key not in _QUIET_IN_NET}
+        own = {key: entries for key, entries in fields.items() if key not in quiet.IN_NET}
         header = _strict(record, _Header, own)
         self.stages.update(header.state.stage if header.state else ())
         shapes = [shape.dim for shape in header.input_shape]
-        shapes += [header.input_dim[i : i + 4] for i in range(0, len(header.input_dim), 4)]
+        dims = header.input_dim
+        rank = 5 if len(dims) == 5 * len(header.input) else 4  # C3D's blobs have five axes
+        shapes += [dims[i : i + rank] for i in range(0, len(dims), rank)]
         self._add_inputs(record, header.input, shapes)
 
     def _add_inputs(self, record: Record, names: Sequence[str], shapes: Sequence[Shape]) -> None:
@@ -111,12 +101,12 @@ class Wiring:
             kind = next(n for n in rule.types if n.lower() == kind.lower())
         record = Record(kind, text(fields, "name"), self.net.file.name, line, fields)
         common = _strict(record, Common, {k: v for k, v in fields.items() if k in keywords(Common)})
-        feeds = training.feeds_data(record, common.bottom) and common.top
+        is_feed = training.feeds_data(record, common.bottom) and common.top
         if not training.in_test_phase(common.include, common.exclude, self.stages):
-            if feeds:
+            if is_feed:
                 self.training_feed = record, common.top
             return
-        if common.bottom and self.training_feed and not self.net.inputs:
+        if self.training_feed and not self.latest and common.bottom:
             self._add_feed(*self.training_feed)  # the file has a data layer for training only
         if kind == "Input":
             own = next(iter(blocks(fields, "input_param")), {})
@@ -125,12 +115,21 @@ class Wiring:
             if "transform_param" in fields:  # Caffe ignores it here, but it tells what was meant
                 with contextlib.suppress(ValueError):
                     self.net.preprocess = self.net.preprocess or picture_settings(record)
-        elif feeds:
+        elif is_feed:
             self._add_feed(record, common.top)
+        elif count := training.passes_through(record, common.bottom, common.top):
+            self.losses.update(common.top)
+            for bottom, top in zip(common.bottom[:count], common.top, strict=False):
+                if bottom in self.latest:
+                    self.latest[top] = self.latest[bottom]
+                    self.losses.remove(top)
         elif training.scores_training(record, common.bottom) or (
             kind != "Silence" and self.losses.intersection(common.bottom)
         ):
             self.losses.update(common.top)
+            self.scored.update(self.latest[name] for name in common.bottom if name in self.latest)
+            if training.is_learned(record):
+                self.net.warnings.append(record.says("it depends on labels, and is left out"))
         else:
             self._connect(record, common.bottom, common.top)
 
@@ -138,7 +137,7 @@ class Wiring:
         self._add_inputs(record, tops, [])
         self.labels.update(self.latest[name] for name in tops[1:])
         try:
-            self.pictures[self.latest[tops[0]]] = training.data_settings(record)
+            self.pictures[self.latest[tops[0]]] = feeds.data_settings(record)
             self.net.preprocess = self.net.preprocess or picture_settings(record)
         except ValueError as error:
             raise ConversionError(record.says(str(error))) from error
@@ -153,16 +152,13 @@ class Wiring:
                 problem = f"no earlier layer produces its bottom {name!r}.{hint}"
                 record.problems.append(record.says(problem, entry.line))
         if record.type == "Silence":
-            self.silenced += record.inputs
+            self.silenced.update(record.inputs)
             self.net.silences[record] = len(self.net.layers)
             return
-        self.consumed.update(record.inputs)
-        if "" in tops:
-            record.problems.append(record.says("a top has an empty name"))
         for name in _all_tops(record, tops):
             if name in self.latest and name not in bottoms:
                 record.problems.append(record.says(f"another layer produces its top {name!r} too"))
-            self.latest[name] = Blob(name, record)
+            self.latest[name] = Blob(name or record.name or "unnamed", record)
             record.outputs.append(self.latest[name])
         self.losses.difference_update(tops)
         if record.inputs and self.labels.issuperset(record.inputs):
@@ -170,41 +166,75 @@ class Wiring:
         self.net.layers.append(record)
 
     def finish(self) -> None:
-        net, silenced = self.net, set(self.silenced)
+        net = self.net
         if not net.inputs:
             self._feed_dummy_data()
-        spare = [
-            blob
-            for blob in self.latest.values()
-            if blob.producer and blob not in self.consumed and blob not in self.labels
-        ]
-        spare = [blob for blob in spare if blob.producer and blob.producer.inputs] or spare
-        net.outputs = [blob for blob in spare if blob not in silenced] or spare
-        for blob, settings in self.pictures.items():
-            net.inputs[blob] = training.data_shape(settings, self._stored_channels(blob))
+        read = self._drop_label_layers()
+        self._find_outputs(read)
+        self._shape_feeds(read)
         net.declared = {b.name: s for b, s in net.inputs.items() if s is not None}
-        net.inputs |= _usable_shapes({b: s for b, s in net.inputs.items() if s is not None})
+        net.inputs |= feeds.usable_shapes({b: s for b, s in net.inputs.items() if s is not None})
 
     def _feed_dummy_data(self) -> None:
-        """In a net without inputs, a DummyData layer stands where the picture would come in."""
-        record = next((r for r in self.net.layers if r.type == "DummyData" and r.outputs), None)
-        if record is None or record.inputs:
-            return
-        try:
-            shapes = training.dummy_shapes(record)
-        except ValueError as error:
-            raise ConversionError(record.says(str(error))) from error
-        self.net.layers.remove(record)
-        for blob in record.outputs:
-            blob.producer, self.net.inputs[blob] = None, None
-        self.net.inputs[record.outputs[0]] = next(iter(shapes), None)
+        """In a net without inputs, DummyData stands where they would come in."""
+        dummies = [r for r in self.net.layers if r.type == "DummyData" and not r.inputs]
+        for record in dummies:
+            is_constant = set(record.values("type")) <= {"DummyData", "constant"}
+            is_label = self.scored.intersection(record.outputs)
+            if record is not dummies[0] and is_constant and not is_label:
+                continue
+            try:
+                shapes = feeds.dummy_shapes(record)
+            except ValueError as error:
+                raise ConversionError(record.says(str(error))) from error
+            self.net.layers.remove(record)
+            for blob, shape in itertools.zip_longest(record.outputs, shapes):
+                blob.producer, self.net.inputs[blob] = None, shape
+            self.dummies.update(record.outputs)
+
+    def _drop_label_layers(self) -> set[Blob]:
+        """Leave out the layers and inputs that only the losses need. Return what the rest read."""
+        net, fed = self.net, self.labels | self.pictures.keys() | self.dummies
+        extras = [blob for blob in list(net.inputs)[1:] if blob in fed or self.scored]
+        dropped = training.label_layers(net.layers, extras, fed, self.scored)
+        kept = list(itertools.accumulate((r not in dropped for r in net.layers), initial=0))
+        net.silences = {record: kept[min(n, len(kept) - 1)] for record, n in net.silences.items()}
+        net.layers = [record for record in net.layers if record not in dropped]
+        read = {blob for record in net.layers for blob in record.inputs}
+        for_losses = fed | self.scored | {blob for record in dropped for blob in record.inputs}
+        for blob in for_losses.intersection(extras) - read:
+            net.inputs[blob] = None
+            self.pictures.pop(blob, None)
+        return read
+
+    def _find_outputs(self, read: set[Blob]) -> None:
+        last = {blob.name: blob for record in self.net.layers for blob in record.outputs}
+        spare = [blob for blob in last.values() if blob not in read and blob not in self.labels]
+        spare = [blob for blob in spare if blob.producer and blob.producer.inputs] or spare
+        self.net.outputs = [blob for blob in spare if blob not in self.silenced] or spare
+
+    def _shape_feeds(self, read: set[Blob]) -> None:
+        net = self.net
+        for blob, settings in reversed(self.pictures.items()):
+            net.inputs[blob] = shape = feeds.data_shape(settings, self._stored_channels(blob))
+            self.other_shapes[blob] = feeds.other_shapes(blob, shape, settings, net.layers)
+            net.preprocess = {
+                "mean": settings.get("mean_value", 0),
+                "scale": settings.get("scale", 1),
+            }
+        for blob in [blob for blob in net.inputs if blob in read and net.inputs[blob] is None]:
+            if blob in self.labels and blob.name in feeds.SIDE_SHAPES:
+                net.inputs[blob] = feeds.SIDE_SHAPES[blob.name]
+            elif channels := self._stored_channels(blob):
+                net.inputs[blob] = feeds.data_shape({}, channels)
 
     def _stored_channels(self, picture: Blob) -> int | None:
         """A data layer rarely says how many channels it gives, but the first kernel does."""
         for record in self.net.layers:
             if record.type == "Convolution" and picture in record.inputs:
                 stored = self.stored.get(record.name)
-                return stored[0].shape[1] if stored and len(stored[0].shape) == 4 else None
+                if stored and len(stored[0].shape) == 4 and set(record.values("group")) <= {"1"}:
+                    return stored[0].shape[1]
         return None
 
 
@@ -214,17 +244,3 @@ def _all_tops(record: Record, tops: Sequence[str]) -> Sequence[str]:
     if record.type != "Split" or not (tops and counts and re.fullmatch("[0-9]{1,3}", counts[0])):
         return tops
     return [*tops, *(f"{tops[0]}.{index}" for index in range(len(tops), int(counts[0])))]
-
-
-def _usable_shapes(declared: dict[Blob, Shape]) -> dict[Blob, Shape]:
-    """Make symbols of a training batch and of a dummy size, so the file takes real input."""
-    shapes = {blob: list(shape) for blob, shape in declared.items()}
-    if not shapes or len(picture := next(iter(shapes.values()))) != 4:
-        return dict(declared)
-    if picture[1] in (1, 3, 4) and picture[2] == picture[3] and picture[2] in (0, 1):
-        picture[2:] = "H", "W"
-    batch = picture[0]
-    if batch != 1 and all(len(shape) == 4 and shape[0] == batch for shape in shapes.values()):
-        for shape in shapes.values():
-            shape[0] = "N"
-    return dict(shapes)

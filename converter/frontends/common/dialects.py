@@ -1,6 +1,7 @@
 """Choose, for each layer, whose meaning of it holds: the base framework's or a fork's."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ortops.converter.frontends.common.definition import Binding, Definition
@@ -17,6 +18,10 @@ class Clues:
     record: Record
     definition: Definition
     stored_shapes: list[tuple[int, ...]]  # of the layer's blobs; empty without a weights file
+
+
+def never(clues: Clues) -> None:
+    """The `when` of a meaning that no single layer can show."""
 
 
 class Chooser:
@@ -61,17 +66,17 @@ class Chooser:
         if not rules:
             hint = suggestion(record.type, self.base.all_types) or " A plugin can add it."
             return Binding(problems=[record.says(f"this layer type is not supported.{hint}")])
-        bindings = {dialect: self.definition.bind(record, rule) for dialect, rule in rules.items()}
-        fitting = self._fitting(record, rules, bindings)
+        bind = functools.cache(lambda dialect: self.definition.bind(record, rules[dialect]))
+        fitting = self._fitting(record, rules, bind)
         if len(fitting) > 1:
             return Binding(problems=[record.says(_ambiguity(fitting))])
         [(dialect, found)] = fitting.items()
         if dialect is not self.base:
             self.reasons.setdefault(dialect.name, f"layer {record.name!r}: {found}")
-        return bindings[dialect]
+        return bind(dialect)
 
     def _fitting(
-        self, record: Record, rules: dict[Dialect, Rule], bindings: dict[Dialect, Binding]
+        self, record: Record, rules: dict[Dialect, Rule], bind: Callable[[Dialect], Binding]
     ) -> dict[Dialect, str]:
         """Return the dialects that may be meant, each with its evidence."""
         clues = Clues(record, self.definition, self.weights.stored_shapes(record))
@@ -85,10 +90,12 @@ class Chooser:
         proven = proven or {d: found for d, found in self.identified.items() if d in rules}
         if proven:
             return {d: found for d, found in proven.items() if d in self.identified} or proven
-        faults = {d: bindings[d].faults for d, rule in rules.items() if not rule.when}
-        faults = faults or {dialect: binding.faults for dialect, binding in bindings.items()}
+        open_to = [dialect for dialect, rule in rules.items() if not rule.when] or list(rules)
+        if self.base in rules and not any(bind(self.base).faults):  # nearly every layer
+            open_to = [self.base]
+        faults = {dialect: bind(dialect).faults for dialect in open_to}
         best = [dialect for dialect in faults if faults[dialect] == min(faults.values())]
-        if bindings[best[0]].problems:  # the nearest miss says best what is wrong
+        if bind(best[0]).problems:  # the nearest miss says best what is wrong
             return {best[0]: "its fields"}
         if self.base not in best:
             return dict.fromkeys(best, "its fields" if len(rules) > 1 else "its type")

@@ -1,5 +1,6 @@
 """Settle the shape of each input: the caller's, or else the definition's."""
 
+import shlex
 from collections.abc import Mapping
 from numbers import Integral
 
@@ -26,7 +27,7 @@ def resolve_shapes(
         if shape is None:
             raise ConversionError(
                 f"{file}: it declares no shape for the input {blob.name!r}; "
-                "give one with input_shapes= or --input-shape"
+                + ask_for_shape(blob.name)
             )
         if not all(map(_is_size, shape)):
             raise ConversionError(
@@ -41,3 +42,11 @@ def _is_size(size: object) -> bool:
     if isinstance(size, str):
         return size.isidentifier()
     return isinstance(size, Integral) and 0 < int(size) < 2**31
+
+
+def ask_for_shape(name: str, known: Shape = (1, 3, "H", "W")) -> str:
+    """Word the option that gives a shape, ready to paste, with a usual size for each open one."""
+    sizes = [n if isinstance(n, int) else 224 if axis else 1 for axis, n in enumerate(known)]
+    flag = shlex.quote(f"{name}:{','.join(map(str, sizes))}")
+    keyword = {name: sizes}
+    return f"give the one it was trained at, as in --input-shape {flag} or input_shapes={keyword}"

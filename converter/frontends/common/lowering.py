@@ -13,6 +13,7 @@ from ortops.converter.conversion import Conversion, LayerReport, count_flops, kn
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Binding, Definition
 from ortops.converter.frontends.common.dialects import Chooser
+from ortops.converter.frontends.common.inputs import ask_for_shape
 from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.graph import Tensor, building, current, op
@@ -131,7 +132,8 @@ class Lowering:
             declared = self.definition.declared.get(blob.name, ())
             if len(declared) != len(shape) or not all(isinstance(d, int) for d in declared):
                 raise ConversionError(
-                    "it needs a fixed size, and the definition declares none; give an input shape"
+                    "it needs a fixed size, and the definition declares none; "
+                    + ask_for_shape(blob.name, shape)
                 )
             pairs = zip(shape, declared, strict=True)
             shapes[blob.name] = [size if isinstance(size, int) else own for size, own in pairs]

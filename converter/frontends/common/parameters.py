@@ -14,7 +14,7 @@ from ortops.converter.frontends.common.records import Entry, Fields, Record
 from ortops.errors import suggestion
 
 
-def at_least(lowest: int) -> Callable[[float], None]:
+def at_least(lowest: float) -> Callable[[float], None]:
     def check(value: float) -> None:
         if value < lowest:
             raise ValueError(f"it must be at least {lowest}, not {value}")
@@ -37,6 +37,7 @@ def _switched_off(value: bool) -> None:
 
 Count = Annotated[int, at_least(1)]
 Amount = Annotated[int, at_least(0)]
+Positive = Annotated[float, at_least(1e-30)]
 Unsupported = Annotated[bool, _switched_off]
 
 

@@ -52,6 +52,10 @@ class Weights:
     def __init__(self, supplied: Supplied | None = None) -> None:
         self.supplied = supplied or {}
 
+    @property
+    def are_blank(self) -> bool:
+        return type(self) is Weights
+
     def stored_shapes(self, record: Record) -> list[tuple[int, ...]]:
         """Return the shapes of the layer's blobs, where the format records them."""
         return [values.shape for values in self.supplied.get(record.name, [])]

@@ -5,7 +5,6 @@ import math
 from ortops.converter.frontends.blocks import activations
 from ortops.converter.frontends.caffe.messages import Filler, filled
 from ortops.converter.frontends.common.context import LayerContext
-from ortops.converter.frontends.common.parameters import Unsupported
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import cast
@@ -99,12 +98,6 @@ def log(x: Tensor, *, base: float = -1.0, scale: float = 1.0, shift: float = 0.0
     return op.Log(x * scale + shift) / _log_of(base)
 
 
-@caffe_layer("Dropout")
-def dropout(
-    x: Tensor,
-    *,
-    dropout_ratio: float = 0.5,
-    scale_train: bool = True,
-    sample_weights_test: Unsupported = False,
-) -> Tensor:
+@caffe_layer("Dropout", ignore="random_seed sqrt_scale")
+def dropout(x: Tensor, *, dropout_ratio: float = 0.5, scale_train: bool = True) -> Tensor:
     return x if scale_train else x * (1 - dropout_ratio)

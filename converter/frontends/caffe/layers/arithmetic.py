@@ -11,6 +11,7 @@ import numpy as np
 from ortops.converter.frontends.blocks.convolution import (
     channel_affine,
 )
+from ortops.converter.frontends.blocks.resampling import mirror
 from ortops.converter.frontends.caffe.messages import BlobShape, Filler, bias_filled, filled
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
@@ -140,8 +141,7 @@ def _largest(x: Tensor, axis: int, count: int) -> tuple[Tensor, Tensor]:
     """Return the top values and their places. Of equal values Caffe takes the last."""
     if count == 1:
         return reduce("Max", x, [axis]), cast(op.ArgMax(x, axis=axis, select_last_index=1))
-    mirrored = op.Slice(x, [-1], [-(2**62)], [axis], [-1]).shaped(x.dims)
-    values, places = op.several(2, "TopK", mirrored, [count], axis=axis)
+    values, places = op.several(2, "TopK", mirror(x, axis), [count], axis=axis)
     return values, cast(x.dims[axis] - 1 - places)
 
 
@@ -156,9 +156,9 @@ def argmax(
     return reshape(table, [x.dims[0], 1 + out_max_val, top_k, *[1] * (x.rank - 3)])
 
 
-@caffe_layer("Parameter")
-def parameter(layer: LayerContext, *, shape: BlobShape) -> Array:
-    return layer.weights(*shape.dim)
+@caffe_layer("Parameter", ignore="blob_filler")
+def parameter(layer: LayerContext, *, shape: BlobShape, filler: Filler | None = None) -> Array:
+    return layer.weights(*shape.dim, default=filled(filler))
 
 
 @caffe_layer("DummyData")

@@ -20,6 +20,7 @@ from ortops.converter.graph.shapes import (
     INT64,
     cast,
     check_joinable,
+    expand,
     product,
     reshape,
 )
@@ -28,34 +29,14 @@ from ortops.errors import ConversionError
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """The fields of `convolution_param`, which four layer types share."""
+class Learned:
+    """The fields of any layer with a matrix and a bias."""
 
     num_output: Count | None = None
     bias_term: bool = True
-    kernel_size: Sequence[Count] = ()
-    kernel_h: Count | None = None
-    kernel_w: Count | None = None
-    stride: Sequence[Count] = ()
-    stride_h: Count | None = None
-    stride_w: Count | None = None
-    pad: Sequence[Amount] = ()
-    pad_h: Amount | None = None
-    pad_w: Amount | None = None
-    dilation: Sequence[Count] = ()
-    hole: Sequence[Count] = ()  # DeepLab's name for dilation
-    group: Count = 1
     axis: int = 1
     weight_filler: Filler | None = None
     bias_filler: Filler | None = None
-
-    def window(self, axes: int) -> Window:
-        return Window(
-            per_axis("kernel_size", axes, self.kernel_size, self.kernel_h, self.kernel_w, None),
-            per_axis("stride", axes, self.stride, self.stride_h, self.stride_w, 1),
-            per_axis("pad", axes, self.pad, self.pad_h, self.pad_w, 0),
-            dilations=per_axis("dilation", axes, self.dilation or self.hole, None, None, 1),
-        )
 
     @property
     def filters(self) -> int:
@@ -70,6 +51,35 @@ class Geometry:
         if not self.bias_term:
             return kernel, None
         return kernel, layer.weights(filters, default=bias_filled(self.bias_filler))
+
+
+@dataclass(frozen=True)
+class Geometry(Learned):
+    """The fields of `convolution_param`, which four layer types share."""
+
+    kernel_size: Sequence[Count] = ()
+    kernel_h: Count | None = None
+    kernel_w: Count | None = None
+    stride: Sequence[Count] = ()
+    stride_h: Count | None = None
+    stride_w: Count | None = None
+    pad: Sequence[Amount] = ()
+    pad_h: Amount | None = None
+    pad_w: Amount | None = None
+    dilation: Sequence[Count] = ()
+    hole: Sequence[Count] = ()  # DeepLab's name for dilation
+    dilation_h: Count | None = None  # as in the fork of Temporal Segment Networks
+    dilation_w: Count | None = None
+    group: Count = 1
+
+    def window(self, axes: int) -> Window:
+        dilation = self.dilation or self.hole
+        return Window(
+            per_axis("kernel_size", axes, self.kernel_size, self.kernel_h, self.kernel_w, None),
+            per_axis("stride", axes, self.stride, self.stride_h, self.stride_w, 1),
+            per_axis("pad", axes, self.pad, self.pad_h, self.pad_w, 0),
+            dilations=per_axis("dilation", axes, dilation, self.dilation_h, self.dilation_w, 1),
+        )
 
 
 def per_axis(
@@ -106,10 +116,12 @@ def _layout(x: Tensor, geometry: Geometry) -> tuple[int, Window]:
     return x.axis(geometry.axis), geometry.window(axes) if axes else Window.square(1)
 
 
+CONVOLUTION_TUNING = (
+    "force_nd_im2col cudnn_math_override conv_algos_override cudnn_convolution_algo_seeker "
+    "conv_algorithm"
+)
 convolution_layer = functools.partial(
-    caffe_layer,
-    params="convolution_param",
-    ignore="force_nd_im2col cudnn_math_override conv_algos_override",
+    caffe_layer, params="convolution_param", ignore=CONVOLUTION_TUNING
 )
 
 
@@ -152,34 +164,36 @@ def im2col(x: Tensor, *, fields: Geometry) -> Tensor:
     return _slide(lambda x: unfold(x, window), x, axis)
 
 
+@dataclass(frozen=True)
+class Product(Learned):
+    """The fields of `inner_product_param`."""
+
+    transpose: bool = False
+
+
+def _declares_sizes(layer: LayerContext) -> bool:
+    shapes = layer.definition.declared.values()
+    return all(isinstance(size, int) for shape in shapes for size in shape[1:])
+
+
 @caffe_layer("InnerProduct")
-def inner_product(
-    layer: LayerContext,
-    x: Tensor,
-    *,
-    num_output: Count,
-    bias_term: bool = True,
-    axis: int = 1,
-    transpose: bool = False,
-    weight_filler: Filler | None = None,
-    bias_filler: Filler | None = None,
-) -> Tensor:
-    axis = x.axis(axis)
+def inner_product(layer: LayerContext, x: Tensor, *, fields: Product) -> Tensor:
+    axis, count = x.axis(fields.axis), fields.filters
     layer.ties_size(x, slice(axis, None))
     width = product(x.dims[axis:])
     if isinstance(width, Tensor):
-        stored = layer.stored_shapes
-        if stored:
-            width = math.prod(stored[0]) // num_output
+        if stored := layer.stored_shapes:
+            width = math.prod(stored[0]) // count
+        elif layer.lowering.weights.are_blank and not _declares_sizes(layer):
+            layer.warn("its weights are not counted, since only the weights file tells its width")
+            return expand(0.0, [*x.dims[:axis], count])
         else:
             width = math.prod(layer.declared_sizes()[axis - 1 :])
-    shape = (width, num_output) if transpose else (num_output, width)
-    operands = [layer.weights(*shape, default=filled(weight_filler))]
-    if bias_term:
-        operands.append(layer.weights(num_output, default=bias_filled(bias_filler)))
+    shape = (width, count) if fields.transpose else (count, width)
+    operands = [blob for blob in fields.learned(layer, shape, count) if blob is not None]
     rows = x if (axis, x.rank) == (1, 2) else op.Flatten(x, axis=axis)
-    y = op.Gemm(rows, *operands, transB=int(not transpose))
-    return y if axis == 1 else reshape(y, [*x.dims[:axis], num_output])
+    y = op.Gemm(rows, *operands, transB=int(not fields.transpose))
+    return y if axis == 1 else reshape(y, [*x.dims[:axis], count])
 
 
 @caffe_layer("Embed")

@@ -5,7 +5,6 @@ from enum import Enum
 
 from ortops.converter.frontends.blocks.convolution import (
     batch_norm,
-    channel_affine,
 )
 from ortops.converter.frontends.blocks.pooling import average_pool
 from ortops.converter.frontends.caffe.messages import Filler, filled
@@ -18,48 +17,28 @@ from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 Region = Enum("Region", "ACROSS_CHANNELS WITHIN_CHANNEL", start=0)
-BNMode = Enum("BNMode", "LEARN INFERENCE", start=0)
 
 
-def _by_batch_statistics(x: Tensor, epsilon: float) -> Tensor:
+def by_batch_statistics(x: Tensor, epsilon: float) -> Tensor:
     axes = [0, *range(2, x.rank)]
     centred = x - reduce("Mean", x, axes)
     return centred / op.Sqrt(reduce("Mean", centred * centred, axes) + epsilon)
 
 
-@caffe_layer("BatchNorm", ignore="moving_average_fraction")
+@caffe_layer("BatchNorm", ignore="moving_average_fraction update_global_stats")
 def batch_normalization(
     layer: LayerContext, x: Tensor, *, eps: float = 1e-5, use_global_stats: bool = True
 ) -> Tensor:
     if not use_global_stats:
         for shape in layer.stored_shapes:
             layer.weights(*shape)
-        return _by_batch_statistics(x, eps)
+        return by_batch_statistics(x, eps)
     if x.rank == 1:
         return flatten(batch_normalization(layer, unsqueeze(x, 1), eps=eps), 0)
     current().reserve(channels := x.fixed(1))
     mean, variance, count = layer.weights(channels), layer.weights(channels), layer.weights(1)
     factor = 1 / count.item() if count.item() else 0.0
     return batch_norm(x, mean * factor, variance * factor, eps)
-
-
-@caffe_layer("BN", ignore="momentum frozen scale_filler shift_filler bias_filler")
-def bn(
-    layer: LayerContext,
-    x: Tensor,
-    *,
-    bn_mode: BNMode | None = None,
-    eps: float = 1e-5,
-    slope_filler: Filler | None = None,
-) -> Tensor:
-    """PSPNet's layer has four blobs; SegNet's has two."""
-    channels, stored = x.fixed(1), layer.stored_shapes
-    scale, shift = layer.weights(channels), layer.weights(channels)
-    if bn_mode is None and (len(stored) == 4 if stored else slope_filler):
-        return batch_norm(x, layer.weights(channels), layer.weights(channels), eps, scale, shift)
-    if bn_mode is not BNMode.INFERENCE:
-        x = _by_batch_statistics(x, 1e-9)
-    return channel_affine(x, scale, shift)
 
 
 @caffe_layer("LRN")

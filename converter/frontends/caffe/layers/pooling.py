@@ -1,13 +1,13 @@
 """Pooling with Caffe's rounding."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from ortops.converter.frontends.blocks.pooling import LOWEST, average_pool, fitted, max_pool
 from ortops.converter.frontends.caffe.layers.convolution import per_axis
 from ortops.converter.frontends.common.context import LayerContext
-from ortops.converter.frontends.common.parameters import Amount, Count
+from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.checks import require
@@ -17,6 +17,7 @@ from ortops.converter.graph.shapes import (
     flatten,
     nchw,
     pad,
+    product,
     reduce,
     reshape,
     unsqueeze,
@@ -28,57 +29,75 @@ Method = Enum("Method", "MAX AVE STOCHASTIC", start=0)
 Rounding = Enum("Rounding", "CEIL FLOOR", start=0)
 
 
+@dataclass(frozen=True)
+class PoolFields:
+    """The fields of `pooling_param`."""
+
+    pool: Method = Method.MAX
+    kernel_size: Sequence[Count] = ()
+    kernel_h: Count | None = None
+    kernel_w: Count | None = None
+    stride: Sequence[Count] = ()
+    stride_h: Count | None = None
+    stride_w: Count | None = None
+    pad: Sequence[Amount] = ()
+    pad_h: Amount | None = None
+    pad_w: Amount | None = None
+    global_pooling: bool = False
+    round_mode: Rounding = Rounding.CEIL
+    ceil_mode: bool = True
+    torch_pooling: Unsupported = False  # NVIDIA's Caffe ignores it, and TensorRT does not
+
+    def window(self, axes: int) -> Window:
+        return Window(
+            per_axis("kernel_size", axes, self.kernel_size, self.kernel_h, self.kernel_w, None),
+            per_axis("stride", axes, self.stride, self.stride_h, self.stride_w, 1),
+            per_axis("pad", axes, self.pad, self.pad_h, self.pad_w, 0),
+        )
+
+    def average(self, x: Tensor, window: Window) -> Tensor:
+        return average_pool(x, window, count_padding=True)
+
+
 @caffe_layer("Pooling")
-def pooling(
-    layer: LayerContext,
-    x: Tensor,
-    *,
-    pool: Method = Method.MAX,
-    kernel_size: Sequence[Count] = (),
-    kernel_h: Count | None = None,
-    kernel_w: Count | None = None,
-    stride: Sequence[Count] = (),
-    stride_h: Count | None = None,
-    stride_w: Count | None = None,
-    pad: Sequence[Amount] = (),
-    pad_h: Amount | None = None,
-    pad_w: Amount | None = None,
-    global_pooling: bool = False,
-    round_mode: Rounding = Rounding.CEIL,
-    ceil_mode: bool = True,
-) -> Tensor | list[Tensor]:
-    if x.rank in (2, 3):  # Caffe fills a short shape up with ones
-        x = unsqueeze(x, *range(x.rank, 4))
-    _, _, height, width = nchw(x)
-    with_mask = layer.top_count == 2 and pool is Method.MAX
-    if global_pooling and pool is not Method.STOCHASTIC and not with_mask:
-        return op.GlobalMaxPool(x) if pool is Method.MAX else op.GlobalAveragePool(x)
-    if global_pooling:
-        kernel_size = [x.fixed(2), x.fixed(3)]
-    kernel = per_axis("kernel_size", 2, kernel_size, kernel_h, kernel_w, None)
-    strides = per_axis("stride", 2, stride, stride_h, stride_w, 1)
-    before = per_axis("pad", 2, pad, pad_h, pad_w, 0)
+def pooling(layer: LayerContext, x: Tensor, *, fields: PoolFields) -> Tensor | list[Tensor]:
+    method = fields.pool
+    x.axis(1)
+    if x.rank == 2 or (x.rank == 3 and len(fields.kernel_size) != 1):
+        x = unsqueeze(x, *range(x.rank, 4))  # Caffe fills a short shape up with ones
+    with_mask = layer.top_count == 2 and method is Method.MAX
+    if fields.global_pooling and method is not Method.STOCHASTIC and not with_mask:
+        return op.GlobalMaxPool(x) if method is Method.MAX else op.GlobalAveragePool(x)
+    if fields.global_pooling:
+        fields = replace(fields, kernel_size=[x.fixed(axis) for axis in range(2, x.rank)])
+    window = fields.window(x.rank - 2)
+    kernel, before = list(window.kernel), list(window.before)
     if any(p >= k for p, k in zip(before, kernel, strict=True)):
         raise ConversionError(f"its pad {before} must be smaller than its kernel {kernel}")
-    after = before
-    if ceil_mode and round_mode is Rounding.CEIL:
-        after = [p + s - 1 for p, s in zip(before, strides, strict=True)]
-        # With padding Caffe drops a last window that misses the input. Without, it keeps one,
-        # which only a plain maximum can express.
-        whole = Window(kernel, strides, before, after)
-        if any(before) or with_mask or (pool is not Method.MAX and None in x.sizes[2:]):
-            after = [min(end, k - 1) for end, k in zip(after, kernel, strict=True)]
-        if not (any(before) or with_mask):
-            _require_same_windows(x, whole, replace(whole, after=after))
-    window = Window(kernel, strides, before, after)
+    if fields.ceil_mode and fields.round_mode is Rounding.CEIL:
+        window = _rounded_up(x, window, method, with_mask)
     if with_mask:
         values, places = op.several(2, "MaxPool", x, **fitted(window, x).attributes)
-        return [values, cast(op.Mod(places, height * width))]
-    if pool is Method.STOCHASTIC:  # at test time, each value weighs as much as itself
+        return [values, cast(op.Mod(places, product(x.dims[2:])))]
+    if method is Method.STOCHASTIC:  # at test time, each value weighs as much as itself
         return average_pool(x * x, window) / (average_pool(x, window) + 1e-37)
-    return (
-        max_pool(x, window) if pool is Method.MAX else average_pool(x, window, count_padding=True)
-    )
+    return max_pool(x, window) if method is Method.MAX else fields.average(x, window)
+
+
+def _rounded_up(x: Tensor, window: Window, method: Method, with_mask: bool) -> Window:
+    """With padding Caffe drops a last window that misses the input: in 2-D, on both axes.
+
+    Without, it keeps one, which only a plain maximum can express.
+    """
+    sides = list(zip(window.kernel, window.strides, window.before, strict=True))
+    clipped = replace(window, after=[min(p + s, k) - 1 for k, s, p in sides])
+    if with_mask or (x.rank == 4 and any(window.before)):
+        return clipped
+    whole = replace(window, after=[min(p + s, k) - 1 if p else s - 1 for k, s, p in sides])
+    if method is Method.MAX or None not in x.sizes[2:]:
+        return whole
+    _require_same_windows(x, whole, clipped)
+    return clipped
 
 
 def _require_same_windows(x: Tensor, whole: Window, clipped: Window) -> None:

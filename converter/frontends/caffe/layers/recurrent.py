@@ -35,6 +35,20 @@ def _at(sequence: Tensor, time: Tensor) -> Tensor:
     return op.Squeeze(op.Gather(sequence, op.Reshape(time, [1])), [0])
 
 
+def lstm_loop(
+    terms: Tensor, flags: Tensor, matrix: Array, state: Sequence[Tensor]
+) -> Sequence[Tensor]:
+    """Return the last hidden and cell state, then the whole sequence."""
+
+    def step(time: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
+        continues = _at(flags, time)
+        gates = _at(terms, time) + op.MatMul(hidden * continues, matrix)
+        cell, hidden = _lstm_step(cell, gates, continues)
+        return [hidden, cell, hidden]
+
+    return loop(terms.dims[0], state, step)
+
+
 def _prepare(
     layer: LayerContext,
     bottoms: Sequence[Tensor],
@@ -79,14 +93,7 @@ def lstm(
     terms, flags, matrix, state = _prepare(
         layer, [x, flags, *rest], num_output, 4, 2, expose_hidden
     )
-
-    def step(time: Tensor, hidden: Tensor, cell: Tensor) -> list[Tensor]:
-        continues = _at(flags, time)
-        gates = _at(terms, time) + op.MatMul(hidden * continues, matrix)
-        cell, hidden = _lstm_step(cell, gates, continues)
-        return [hidden, cell, hidden]
-
-    *state, sequence = loop(x.dims[0], state, step)
+    *state, sequence = lstm_loop(terms, flags, matrix, state)
     return [sequence, *(unsqueeze(last, 0) for last in state if expose_hidden)]
 
 

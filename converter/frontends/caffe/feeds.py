@@ -1,0 +1,95 @@
+"""The shapes of what data layers give, which a definition states only in part."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
+from ortops.converter.frontends.caffe.syntax import blocks, text
+from ortops.converter.frontends.common.records import Blob, Record
+from ortops.core.options import Shape
+
+# What R-CNN's data layers give beside the picture.
+SIDE_SHAPES: dict[str, Shape] = {"im_info": [1, 3], "rois": ["R", 5]}
+
+
+def data_settings(record: Record) -> dict[str, Any]:
+    """Gather a data layer's fields from its blocks, whose names vary with the layer."""
+    binder = CaffeBinder(record)
+    own = [block for key in record.fields for block in blocks(record.fields, key)]
+    own += [inner for block in own for inner in blocks(block, "resize_param")]
+    wanted: dict[str, Any] = dict.fromkeys(["channels", "crop_size", "height", "width"], int)
+    wanted |= dict.fromkeys(["crop_h", "crop_w", "new_height", "new_width", "batch_size"], int)
+    wanted |= {"new_length": int, "num_segments": int, "modality": str}
+    wanted |= {"force_gray": bool, "is_color": bool, "mean_value": list[float], "scale": float}
+    return {
+        key: binder.read(key, kind, block[key])
+        for block in own
+        for key, kind in wanted.items()
+        if text(block, key)
+    }
+
+
+def dummy_shapes(record: Record) -> list[Shape]:
+    """Return the shape of each top of a DummyData layer, from either of its notations."""
+    binder = CaffeBinder(record)
+    own = next(iter(blocks(record.fields, "dummy_data_param")), {})
+    count = len(record.outputs)
+    if "shape" in own:
+        shapes = [shape.dim for shape in binder.read("shape", list[BlobShape], own["shape"])]
+        return (shapes * count)[:count]
+    keys = ("num", "channels", "height", "width")
+    columns = (binder.read(key, list[int], own.get(key, [])) * count for key in keys)
+    return list(zip(*columns, strict=False))[:count]
+
+
+def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:
+    """Return the shape of one sample from a data layer, with symbols for what it leaves open."""
+
+    def first(*keys: str) -> int | None:
+        return next((settings[key] for key in keys if settings.get(key)), None)
+
+    grey = settings.get("force_gray") or not settings.get("is_color", True)
+    planes = [first("channels") or stored_channels or (1 if grey else 3)]
+    frames = first("new_length")
+    if first("modality", "num_segments"):  # Temporal Segment Networks stack frames as channels
+        each = 2 if settings.get("modality", "FLOW") in ("FLOW", "1") else 3
+        planes = [each * (frames or 1) * (first("num_segments") or 1)]
+    elif frames:  # C3D gives them an axis
+        planes.append(frames)
+    return [
+        1,
+        *planes,
+        first("crop_size", "crop_h", "new_height", "height") or "H",
+        first("crop_size", "crop_w", "new_width", "width") or "W",
+    ]
+
+
+def other_shapes(
+    picture: Blob, shape: Shape, settings: dict[str, Any], layers: Sequence[Record]
+) -> list[Shape]:
+    """Return shapes to try if one colour picture does not fit the net."""
+    others: list[Shape] = []
+    regroups = (
+        (record.type == "Reshape" and record.values("dim")[:1] != ["0"])
+        or (record.type == "Slice" and "0" in record.values("axis") + record.values("slice_dim"))
+        for record in layers
+    )
+    if settings.get("batch_size", 1) > 1 and any(regroups):
+        others.append([settings["batch_size"], *shape[1:]])
+    if any(record.type == "Eltwise" and picture in record.inputs for record in layers):
+        others.append([1, 1, *shape[2:]])
+    return others
+
+
+def usable_shapes(declared: dict[Blob, Shape]) -> dict[Blob, Shape]:
+    """Make symbols of a training batch and of a dummy size, so the file takes real input."""
+    shapes = {blob: list(shape) for blob, shape in declared.items()}
+    if not shapes or len(picture := next(iter(shapes.values()))) != 4:
+        return dict(declared)
+    if picture[1] in (1, 3, 4) and picture[2] == picture[3] and picture[2] in (0, 1):
+        picture[2:] = "H", "W"
+    batch = picture[0]
+    if batch != 1 and all(len(shape) == 4 and shape[0] == batch for shape in shapes.values()):
+        for shape in shapes.values():
+            shape[0] = "N"
+    return dict(shapes)
