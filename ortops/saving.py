@@ -15,7 +15,7 @@ import json
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 PROTOBUF_LIMIT = 2**31 - 1
 _SMALLEST_EXTERNAL = 1024  # bytes; shape inference must be able to read shorter tensors
-_ALIGNMENT = 2**16
+_PAGE = 2**16  # large tensors start on one, so that any system can map them
 
 StrPath = str | os.PathLike[str]
 Serialized = tuple[int, Iterable[bytes]]  # a length, and the pieces that make it up
@@ -178,27 +178,45 @@ def _varint(number: int) -> bytes:
     return UInt64Value(value=number).SerializeToString()[1:] or b"\0"
 
 
+class SplitModel:
+    """A model as two files: first take its weights, then the rest, which says where they lie."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model = model
+        self._places: dict[str, dict[str, int]] = {}
+
+    def weights(self) -> Iterator[bytes]:
+        offset = 0
+        for tensor in self._model.graph.initializer:
+            if len(raw := tensor.raw_data) >= _SMALLEST_EXTERNAL:
+                padding = bytes(-offset % (_PAGE if len(raw) > 16 * _PAGE else 64))
+                self._places[tensor.name] = {"offset": offset + len(padding), "length": len(raw)}
+                offset += len(padding) + len(raw)
+                yield from (padding, raw)
+
+    def rest(self, weights_name: str) -> Iterable[bytes]:
+        def stored(tensor: onnx.TensorProto) -> onnx.TensorProto:
+            if place := self._places.get(tensor.name):
+                tensor = type(tensor)(
+                    name=tensor.name, dims=tensor.dims, data_type=tensor.data_type
+                )
+                tensor.data_location = tensor.EXTERNAL
+                for key, value in {"location": weights_name, **place}.items():
+                    tensor.external_data.add(key=key, value=str(value))
+            return tensor
+
+        return _serialize(self._model, map(stored, self._model.graph.initializer))[1]
+
+
 def _save_with_data(model: onnx.ModelProto, path: Path, writer: Writer) -> Path:
-    data, places, offset, checksum = [], {}, 0, 0
-    for tensor in model.graph.initializer:
-        if len(raw := tensor.raw_data) >= _SMALLEST_EXTERNAL:
-            data += [raw, padding := bytes(-len(raw) % _ALIGNMENT)]
-            places[tensor.name] = {"offset": offset, "length": len(raw)}
-            offset, checksum = offset + len(raw) + len(padding), zlib.crc32(raw, checksum)
+    split, checksum = SplitModel(model), 0
+    for piece in split.weights():
+        checksum = zlib.crc32(piece, checksum)
     # New weights get a new name. The old ones stay: a copy of the old model may need them.
     earlier = set(path.parent.glob("*.data"))
-    data_path = writer.write(f"{path}.{checksum:08x}.data", data, named=False)
-
-    def stored(tensor: onnx.TensorProto) -> onnx.TensorProto:
-        if place := places.get(tensor.name):
-            tensor = type(tensor)(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)
-            tensor.data_location = tensor.EXTERNAL
-            for key, value in {"location": data_path.name, **place}.items():
-                tensor.external_data.add(key=key, value=str(value))
-        return tensor
-
+    data_path = writer.write(f"{path}.{checksum:08x}.data", split.weights(), named=False)
     try:
-        writer.write(path, _serialize(model, map(stored, model.graph.initializer))[1])
+        writer.write(path, split.rest(data_path.name))
     except OSError:
         if data_path not in earlier:
             data_path.unlink()

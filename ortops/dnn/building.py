@@ -63,28 +63,34 @@ def build(
     new_options: Callable[[], ort.SessionOptions] | None = None,
 ) -> Built | None:
     """`shapes` fit the pattern. None means that the net cannot take the pattern's symbols."""
-    how = recipe.placement.device, new_options or recipe.session_options, recipe.placement.backend
-    key = None if source.classes else recipe.key(source)
-    if key and (found := find_session(key, *how)):
-        return Built(recipe, *found)
-    if key and not recipe.is_fixed and cache.find(refusal := recipe.key(source, "dnn refusal")):
-        return None
+    device, backend = recipe.placement.device, recipe.placement.backend
+    new_options = new_options or recipe.session_options
+    key, refusal = recipe.key(source), recipe.key(source, "dnn refusal")
+    if not source.classes:
+        if found := find_session(key, device, new_options, backend):
+            return Built(recipe, *found)
+        if cache.find(refusal):
+            return None
+    named = dict(zip(recipe.inputs, shapes, strict=True))
     try:
         with collector_paused():
-            model, notes, files = _convert(
-                source, recipe, dict(zip(recipe.inputs, shapes, strict=True))
-            )
+            *held, notes, files = _convert(source, recipe, named)
+            if source.size > LARGE:
+                gc.collect(0)  # the converter's graph has cycles, and holds the weights
     except ConversionError:
         if recipe.is_fixed:
             raise
-        if key and source.table.framework == "caffe":  # Darknet's may be about a side file
+        # A Darknet net's refusal may be about a side file, which can yet be supplied.
+        if not source.classes and source.table.framework == "caffe":
             cache.store(refusal)
         return None
-    if source.size > LARGE:
-        gc.collect(0)  # the converter's graph has cycles, and holds the weights
-    if key is None:
-        return Built(recipe, how[0].open(model, how[1](), how[2]), notes, source.view())
-    return Built(recipe, store_session(key, model, *how, notes=notes, files_read=files), notes)
+    if source.classes:
+        return Built(recipe, device.open(held.pop(), new_options(), backend), notes, source.view())
+    # With no other reference to it, the model is freed as soon as it is on the disk.
+    session = store_session(
+        key, held.pop(), device, new_options, backend, notes=notes, files_read=files
+    )
+    return Built(recipe, session, notes)
 
 
 def _convert(

@@ -4,7 +4,7 @@ For the CPU, the entry is the graph as ONNX Runtime has optimised it, with its w
 that is mapped into memory. Opening that takes a tenth of the time.
 """
 
-import contextlib
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from ortops.session import InferenceSession, internal_options
 
 NewOptions = Callable[[], ort.SessionOptions]
 
-_OPTIMISED, _PLAIN = "optimised.onnx", "model.onnx"
+_OPTIMISED, _PLAIN, _SPILLED = "optimised.onnx", "model.onnx", "model.data"
 _NATIVE = {"", "com.microsoft"}
 _WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
 
@@ -62,19 +62,36 @@ def store_session(
     sessions = []
 
     def write(folder: Path) -> None:
+        nonlocal model
         domains = {opset.domain for opset in model.opset_import} - _NATIVE
         # An optimised graph holds the bodies of our ops, and cannot hold a Python layer.
         if device.kind != "cpu" or domains - ({DOMAIN} if backend == "auto" else set()):
             (folder / _PLAIN).write_bytes(model.SerializeToString())
             return
+        if mapped := os.name == "posix":  # where a mapped file can be deleted
+            model = _spill(model, folder)
         options = new_options()
         options.optimized_model_filepath = str(folder / _OPTIMISED)
         options.add_session_config_entry(_WEIGHTS_FILE, "weights")
-        with contextlib.suppress(Exception):  # a full disk; any other cause will show again
+        try:
             sessions.append(device.open(model, options, backend))
-        if not sessions:
-            raise OSError("the optimised model was not written")
+        except Exception as error:  # a full disk; any other cause will show again
+            sessions.append(device.open(model, new_options(), backend))
+            raise OSError("the optimised model was not written") from error
+        for name in (_PLAIN, _SPILLED) * mapped:
+            (folder / name).unlink()
 
     if not has_external_data(model):
         cache.store(key, write, notes, files_read)
     return sessions[0] if sessions else device.open(model, new_options(), backend)
+
+
+def _spill(model: Any, folder: Path) -> Path:
+    """ONNX Runtime maps weights that lie in a file. From bytes it would hold three copies."""
+    from ortops.saving import SplitModel
+
+    split = SplitModel(model)
+    with (folder / _SPILLED).open("wb") as file:
+        file.writelines(split.weights())
+    (folder / _PLAIN).write_bytes(b"".join(split.rest(_SPILLED)))
+    return folder / _PLAIN
