@@ -125,7 +125,7 @@ def _try(device: Device) -> str | None:
         (y,) = session.run(None, dict.fromkeys("xw", np.ones((1, 1, 2, 2), np.float32)))
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         advice = _CUDA_LIBRARIES if device.kind == "cuda" else "install the GPU's Vulkan driver"
-        return f"{' '.join(str(error).split())[-300:]}; {advice}"
+        return f"{' '.join(str(error).split())}; {advice}"
     return None if y.item() == 4 else "it gives a wrong result"
 
 
@@ -136,6 +136,7 @@ def _prepare_cuda(index: int) -> None:
     _first_user["cuda"] = os.getpid()
     if index >= (count := len(driver.gpu_names())):
         raise DeviceError(f"NVIDIA's driver lists {count} GPUs, numbered from 0")
+    ort.set_default_logger_severity(3)  # or it warns of a missing plugin for each session
     with contextlib.redirect_stdout(io.StringIO()) as said:
         ort.preload_dlls()  # those that pip has installed, which are on no search path
     if missing := re.findall(r"Failed to load (\S+):", said.getvalue()):

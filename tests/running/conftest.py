@@ -28,6 +28,8 @@ class HostDriver:
             block = np.full(arguments[1].value, 0xFF, np.uint8)  # NaN, for what is never written
             self.memory[block.ctypes.data] = block
             arguments[0]._obj.value = block.ctypes.data
+        elif name == "cuMemsetD8Async":
+            ctypes.memset(*arguments[:3])
         elif name == "cuMemcpyAsync":
             ctypes.memmove(*arguments[:3])
 

@@ -2,12 +2,15 @@
 
 It takes a picture's best candidates over all classes, compares all pairs at once, and then lets
 each survive if no better survivor overlaps it, a few times over (Cluster-NMS). Once a round
-changes nothing, that is the greedy answer. `ortops.core.candidates` reads the table, and tells
+changes nothing, that is the greedy answer. `ortops.core.stages` reads the table, and tells
 when it is not the whole answer.
 """
 
+import math
+
 import numpy as np
 
+from ortops.converter.frontends.blocks.suppression import top
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import (
     cast,
@@ -21,7 +24,8 @@ from ortops.converter.graph.shapes import (
 )
 from ortops.core.suppression import Suppression
 
-_MOST_RANKED_AT_ONCE = 50_000  # scores; of more, the boxes that pass at all are found first
+_FEW_SCORES = 20_000
+_QUICKLY_RANKED = 256  # up to here, the provider sorts with many thread blocks
 
 
 def is_supported(rule: Suppression) -> bool:
@@ -37,9 +41,10 @@ def candidate_table(
     labels = np.arange(scores.fixed(2), dtype=np.float32)
     if rule.background is not None:
         scores = scores * (labels != rule.background)
-    ranked, rows, columns = _best_pairs(
-        op.ThresholdedRelu(scores, alpha=float(rule.score_threshold)), length
-    )
+    passing = op.ThresholdedRelu(flatten(scores), alpha=float(rule.score_threshold))
+    ranked, pairs = _best(passing, length)
+    rows = op.Div(pairs, classes)
+    columns = pairs - rows * classes
     places = flatten(unsqueeze(rows * 4, 1) + np.arange(4)[:, None])
     planes = reshape(op.GatherElements(flatten(boxes), places, axis=1), [batch, 4, length])
     names = unsqueeze(op.Gather(labels + rule.first_label, columns), 1)
@@ -64,27 +69,26 @@ def _below(counts: Tensor, limit: int) -> Tensor:
     return op.HardSigmoid(counts, alpha=-1.0, beta=float(limit))
 
 
-def _best_pairs(scores: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the best scores, their boxes and their classes. Those that fail are 0."""
-    batch, count, classes = scores.dims[0], scores.sizes[1], scores.fixed(2)
-    if count is None or count * classes < length:  # a fixed TopK needs that many
-        last = scores.dims[1] - 1
-        ranked, rows, columns = _ranked(pad(scores, [0, 0], [length, 0]), length)
-        return ranked, op.Min(rows, last), columns
-    if classes == 1 or count <= length or count * classes <= _MOST_RANKED_AT_ONCE:
-        return _ranked(scores, length)
-    # If more boxes pass than this keeps, the table is full anyway.
-    sums = flatten(op.MatMul(scores, np.ones((classes, 1), np.float32)))
-    _, passing = op.several(2, "TopK", sums, [length], axis=1, sorted=0)
-    index = expand(unsqueeze(passing, 2), [batch, length, classes])
-    ranked, rows, columns = _ranked(op.GatherElements(scores, index, axis=1), length)
-    return ranked, op.GatherElements(passing, rows, axis=1), columns
-
-
-def _ranked(scores: Tensor, length: int) -> tuple[Tensor, Tensor, Tensor]:
-    ranked, places = op.several(2, "TopK", flatten(scores), [length], axis=1)
-    rows = op.Div(places, scores.fixed(2))
-    return ranked, rows, places - rows * scores.fixed(2)
+def _best(scores: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """Return the best of [N, scores] and their places. Those that fail are 0."""
+    count = scores.sizes[1]
+    if count is None or count < length:  # a fixed TopK needs that many
+        ranked, places = top(pad(scores, [0], [length]), length)
+        return ranked, op.Min(places, scores.dims[1] - 1)
+    widths = [width for width in range(2, min(count // length, 256)) if not count % width]
+    is_quick = length <= _QUICKLY_RANKED
+    if not widths or count <= (_FEW_SCORES if is_quick else _FEW_SCORES // 2):
+        return top(scores, length)
+    # TopK's time grows with its input, so blocks that hold any candidate are found first.
+    # If there are more than this keeps, the table is full anyway.
+    balanced = math.sqrt(count / length) * (3 if is_quick else 1)
+    width = min(widths, key=lambda each: abs(math.log(each / balanced)))
+    blocks = reshape(scores, [scores.dims[0], count // width, width])
+    sums = flatten(op.MatMul(blocks, np.ones((width, 1), np.float32)))
+    _, chosen = op.several(2, "TopK", sums, [length], axis=1, sorted=0)
+    places = flatten(unsqueeze(chosen * width, 2) + np.arange(width))
+    ranked, among = top(op.GatherElements(scores, places, axis=1), length)
+    return ranked, op.GatherElements(places, among, axis=1)
 
 
 def _pairs(x: Tensor) -> tuple[Tensor, Tensor]:

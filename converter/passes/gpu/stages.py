@@ -14,11 +14,23 @@ from ortops.converter.graph.models import extract, new_input, new_model, values_
 from ortops.converter.passes.gpu.batches import free_batch
 from ortops.converter.passes.gpu.candidates import candidate_table, is_supported
 from ortops.converter.passes.gpu.channels_last import PREPROCESS, before_transpose
-from ortops.core.candidates import BOXES, EXACT, SCORES, TABLE, TABLES, stage_name
+from ortops.core.stages import (
+    BOXES,
+    EXACT,
+    FRAME,
+    NET,
+    PACK,
+    PREPARE,
+    SCORES,
+    TABLE,
+    TABLES,
+    table_stage,
+)
 from ortops.core.suppression import Suppression
 
 # These make the host wait for a result, which a recording cannot do.
 _UNRECORDABLE = ("Compress", "If", "LSTM", "Loop", "NonMaxSuppression", "NonZero", "RNN", "Scan")
+_PACKED_AT_ONCE = 4
 
 
 def cuda_stages(conversion: Conversion) -> tuple[dict[str, onnx.ModelProto], str | None] | None:
@@ -42,13 +54,19 @@ def cuda_stages(conversion: Conversion) -> tuple[dict[str, onnx.ModelProto], str
         return None
     symbol = free_batch(graph, picture)
     outputs = graph.outputs[:2] if rule else list(graph.outputs)
-    stages = {"prepare": extract(model, [picture], handed), "net": extract(model, handed, outputs)}
+    stages = {
+        PACK: _packing(opset := graph.opset_imports[""]),
+        PREPARE: extract(model, [picture], handed[:1]),
+        NET: extract(model, handed, outputs),
+    }
+    if frame := handed[1:]:
+        stages[FRAME] = extract(model, [picture], frame)
     if rule:
-        scores, opset = values_by_name(graph)[SCORES], graph.opset_imports[""]
+        scores = values_by_name(graph)[SCORES]
         stages[EXACT] = _suppression(scores, 1, opset, partial(detection_table, rule=rule))
         for level, (length, rounds) in enumerate(TABLES):
             table = partial(candidate_table, rule=rule, length=length, rounds=rounds)
-            stages[stage_name(level)] = _suppression(scores, "pictures", opset, table)
+            stages[table_stage(level)] = _suppression(scores, "pictures", opset, table)
     return stages, symbol
 
 
@@ -74,6 +92,16 @@ def _handed_over(graph: ir.Graph, picture: ir.Value) -> list[ir.Value] | None:
     frame = [x for x in handed if x not in maps]
     is_fixed = all(x.shape is not None and x.shape.is_static() for x in frame)
     return [*maps, *frame] if len(maps) == 1 and is_fixed else None
+
+
+def _packing(opset: int) -> onnx.ModelProto:
+    parts = [
+        new_input(f"part_{i}", [f"bytes_{i}"], ir.DataType.UINT8) for i in range(_PACKED_AT_ONCE)
+    ]
+    model = new_model(PACK, parts, opset)
+    with building(model.graph):
+        model.graph.outputs.append(op.Concat(*parts, axis=0))
+    return ir.to_proto(model)
 
 
 def _suppression(

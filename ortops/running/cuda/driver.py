@@ -98,6 +98,12 @@ class Buffer:
         other.shape, other.nbytes = tuple(shape), math.prod(shape) * self.dtype.itemsize
         return other
 
+    def row(self, index: int) -> "Buffer":
+        """One picture's part, as a batch of one."""
+        other = self.view((1, *self.shape[1:]))
+        other.address += index * other.nbytes
+        return other
+
 
 class PinnedBuffer(Buffer):
     """Host memory that the GPU reads and writes directly. `array` is valid while this lives."""
@@ -136,7 +142,7 @@ class Graph:
 
 
 class Stream:
-    """A queue of work for the GPU. Only `synchronize` waits for it."""
+    """A queue of work for the GPU. Only `synchronize` and `download` wait for it."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -150,6 +156,18 @@ class Stream:
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         _call("cuMemcpyAsync", c_void_p(target), c_void_p(source), c_size_t(nbytes), self.handle)
+
+    def download(self, buffer: Buffer) -> npt.NDArray[Any]:
+        array = np.empty(buffer.shape, buffer.dtype)
+        self.copy(array.ctypes.data, buffer.address, buffer.nbytes)
+        self.synchronize()
+        return array
+
+    def spoil(self, buffer: Buffer) -> None:
+        """Set every bit, which makes floats NaN."""
+        _call(
+            "cuMemsetD8Async", c_void_p(buffer.address), 0xFF, c_size_t(buffer.nbytes), self.handle
+        )
 
     def record(self, event: Event) -> None:
         _call("cuEventRecord", event.handle, self.handle)

@@ -1,25 +1,22 @@
-"""Pictures in and answers out, on the stages that the converter cuts a model into.
-
-`prepare` takes pictures of any size, and `net` has fixed sizes, so that it can be recorded.
-A detector's net ends in boxes and scores, and the other stages suppress those.
-"""
+"""Pictures in and answers out, on the stages that `ortops.core.stages` lists."""
 
 import functools
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ortops.core.candidates import EXACT
+import numpy as np
+
 from ortops.core.pictures import Pixels
+from ortops.core.stages import EXACT, FRAME, NET, PACK, PREPARE
 from ortops.running.cuda.driver import Context, Event, Stream
 from ortops.running.cuda.recording import Recording, Stage, is_fixed
 from ortops.running.cuda.suppression import Suppressor
-from ortops.running.cuda.uploads import COPIERS, Upload
+from ortops.running.cuda.uploads import Packer, Upload
 from ortops.running.devices import Device
 from ortops.running.engine import Answer, Facts
+from ortops.session import internal_options
 
 _BATCH_BYTES = 2**27  # of pixels
 _STEADY = 3  # single pictures of one size that earn it a recording
@@ -39,16 +36,17 @@ class CudaEngine:
         sizes = [1, max(batch_size // 4, 1), batch_size] if facts.shares_batch else [1]
         self.batch_sizes, self.batch_size = sorted(set(sizes)), max(sizes)
         self._context, self._lock = Context(device.index), threading.Lock()
-        self._copiers = ThreadPoolExecutor(COPIERS, "ortops")
         self._nets: dict[int, Recording] = {}
         self._suppressors: dict[int, Suppressor] = {}
         self._uploads: dict[int, Upload] = {}
         self._steady: dict[tuple[int, ...], Recording] = {}
         self._seen: Counter[tuple[int, ...]] = Counter()
+        self._framed: dict[int, tuple[int, ...]] = {}  # the picture size that each net was told
+        self._frame = Device().open(stages[FRAME], internal_options(1)) if FRAME in stages else None
         with self._context:
             self._stream = Stream(self._context)
-            self._prepared, self._finished = Event(self._context), Event(self._context)
-            self._prepare = Stage(stages["prepare"], self._stream, {})
+            self._finished, *self._prepared = (Event(self._context) for _ in range(3))
+            self._prepare = Stage(stages[PREPARE], self._stream, None)
             self._net(1)
 
     def run(self, pictures: Sequence[Pixels], deliver: Callable[[Answer], object]) -> None:
@@ -57,54 +55,54 @@ class CudaEngine:
                 if len(pictures) == 1:
                     deliver(self._run_one(pictures[0]))
                 else:
-                    self._run_batches(list(self._batches(pictures)), deliver)
+                    self._run_batches(self._batches(pictures), deliver)
             except BaseException:  # the next call must find the buffers idle
                 for upload in self._uploads.values():
-                    upload.settle()
+                    upload.stream.synchronize()
                 self._stream.synchronize()
                 raise
 
     def _run_one(self, picture: Pixels) -> Answer:
-        upload, net = self._upload(0, [picture]), self._net(1)
+        upload, net = self._upload(0, picture.size), self._net(1)
         upload.send_one(picture, self._stream)
         if steady := self._steady.get(picture.shape) or self._steadied(picture.shape, upload, net):
             steady.enqueue()
         else:
             self._enqueue_prepare([picture], upload, net)
-        self._enqueue_net(1)
+        self._enqueue_net(1, picture.shape)
         self._stream.synchronize()
         return self._collect(1, 1)[0]
 
     def _run_batches(
-        self, batches: Sequence[Sequence[Pixels]], deliver: Callable[[Answer], object]
+        self, batches: Iterable[Sequence[Pixels]], deliver: Callable[[Answer], object]
     ) -> None:
-        """While the GPU has one batch, the next is uploaded and the last one's results are made."""
-        for index, batch in enumerate(batches[:2]):
-            self._upload(index, batch).start(batch, self._copiers)
+        """While the GPU has one batch, the last one's results are made and the next is uploaded."""
         collect: Callable[[], Sequence[Answer]] = list
         for index, batch in enumerate(batches):
-            upload = self._uploads[index % 2]
+            upload = self._upload(index % 2, sum(picture.size for picture in batch))
             net = self._net(size := min(each for each in self.batch_sizes if each >= len(batch)))
-            upload.hand_to(self._stream)
+            self._prepared[index % 2].synchronize()  # the batch that had this upload before
+            upload.send(batch, self._packer, then=self._stream)
             self._enqueue_prepare(batch, upload, net)
-            self._stream.record(self._prepared)
+            self._stream.record(self._prepared[index % 2])
             self._finished.synchronize()
             answers = collect()  # before the net overwrites them
-            self._enqueue_net(size)
+            self._enqueue_net(size, batch[0].shape)
             self._stream.record(self._finished)
             collect = functools.partial(self._collect, size, len(batch))
-            for later in batches[index + 2 : index + 3]:
-                self._prepared.synchronize()
-                self._upload(index, later).start(later, self._copiers)
             for answer in answers:
                 deliver(answer)
         self._finished.synchronize()
         for answer in collect():
             deliver(answer)
 
+    @functools.cached_property
+    def _packer(self) -> Packer:
+        return Packer(self.stages[PACK])
+
     def _batches(self, pictures: Sequence[Pixels]) -> Iterator[Sequence[Pixels]]:
         # A letterbox also tells the net where the picture lies, once for the whole batch.
-        one_size = len(self._prepare.outputs) > 1
+        one_size = self._frame is not None
         for _, alike in itertools.groupby(pictures, lambda p: one_size and p.shape):
             batch: list[Pixels] = []
             room = _BATCH_BYTES
@@ -119,7 +117,7 @@ class CudaEngine:
     def _net(self, size: int) -> Recording:
         if size not in self._nets:
             sizes = {self.facts.batch_symbol: size} if self.facts.batch_symbol else {}
-            stage = Stage(self.stages["net"], self._stream, sizes)
+            stage = Stage(self.stages[NET], self._stream, sizes)
             if not is_fixed(stage.outputs):
                 raise VaryingSizes
             detects = EXACT in self.stages
@@ -129,26 +127,22 @@ class CudaEngine:
             self._nets[size] = net
         return self._nets[size]
 
-    def _upload(self, index: int, batch: Sequence[Pixels]) -> Upload:
-        slot, needed = index % 2, sum(picture.size for picture in batch)
+    def _upload(self, slot: int, needed: int) -> Upload:
         if slot not in self._uploads or self._uploads[slot].nbytes < needed:
+            self._stream.synchronize()  # it may be reading the old one
             self._uploads[slot] = Upload(self._context, 1 << needed.bit_length())
-            self._steady.clear()  # they would read the old one
+            self._steady.clear()  # and so would these
             self._seen.clear()
         return self._uploads[slot]
 
     def _enqueue_prepare(self, batch: Sequence[Pixels], upload: Upload, net: Recording) -> None:
-        (source,), (data, *frame) = self._prepare.inputs, self._prepare.outputs
-        places: dict[str, Any] = {
-            y.name: (net.buffers[y.name].shape, net.buffers[y.name].address) for y in frame
-        }
+        (source,), (data,) = self._prepare.inputs, self._prepare.outputs
         target = net.buffers[data.name]
         read, written = upload.pixels.address, target.address
         for shape, alike in itertools.groupby(picture.shape for picture in batch):
             count = len(list(alike))
-            places[source.name] = (count, *shape), read
-            places[data.name] = (count, *target.shape[1:]), written
-            self._prepare.enqueue(places)
+            ends = ((count, *shape), read), ((count, *target.shape[1:]), written)
+            self._prepare.enqueue(dict(zip((source.name, data.name), ends, strict=True)))
             read += count * shape[0] * shape[1] * 3
             written += count * target.nbytes // target.shape[0]
 
@@ -164,13 +158,21 @@ class CudaEngine:
             self._seen[oldest] = -100 * _STEADY  # sizes that take turns must not keep recording
         (source,) = self._prepare.inputs
         sizes = {s: n for s, n in zip(source.shape, (1, *shape), strict=True) if isinstance(s, str)}
-        stage = Stage(self.stages["prepare"], self._stream, sizes)
+        stage = Stage(self.stages[PREPARE], self._stream, sizes)
         pixels = upload.pixels.view((1, *shape))
         self._steady[shape] = Recording(stage, given={**net.buffers, source.name: pixels})
         return self._steady[shape]
 
-    def _enqueue_net(self, size: int) -> None:
-        self._nets[size].enqueue()
+    def _enqueue_net(self, size: int, shape: tuple[int, ...]) -> None:
+        net = self._nets[size]
+        if self._frame and self._framed.get(size) != shape:
+            feed = {self._frame.get_inputs()[0].name: np.empty((1, *shape), np.uint8)}
+            for y, array in zip(
+                self._frame.get_outputs(), self._frame.run(None, feed), strict=True
+            ):
+                self._stream.copy(net.buffers[y.name].address, array.ctypes.data, array.nbytes)
+            self._framed[size] = shape
+        net.enqueue()
         if size in self._suppressors:
             self._suppressors[size].enqueue()
 

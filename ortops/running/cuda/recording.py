@@ -14,7 +14,7 @@ from ortops.running.devices import Device
 from ortops.session import internal_options
 
 _MEMORY = "cuda"
-_PLAIN_RUNS = 2  # the first chooses kernels, and the second settles the memory plan
+_PLAIN_RUNS = 3  # by then kernels are chosen, memory is planned, and more runs are likely
 # Opening a session waits for the whole GPU, which would spoil another thread's recording.
 _exclusive = threading.RLock()
 
@@ -29,24 +29,29 @@ def is_fixed(values: Sequence[Any]) -> bool:
 
 
 class Stage:
-    """A model that only enqueues its work on a stream. `sizes` gives numbers to its symbols."""
+    """A model that only enqueues its work on a stream.
 
-    def __init__(self, model: Any, stream: Stream, sizes: Mapping[str, int]) -> None:
+    `sizes` gives numbers to its symbols. With None they stay, and the CPU works sizes out.
+    """
+
+    def __init__(self, model: Any, stream: Stream, sizes: Mapping[str, int] | None) -> None:
         self.stream = stream
 
         def session(whole: bool) -> Any:
             options = internal_options(threads=1)
             options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(whole)))
-            for symbol, size in sizes.items():
+            for symbol, size in (sizes or {}).items():
                 options.add_free_dimension_override_by_name(symbol, size)
             device = Device("cuda", stream.context.index)
             return device.open(model, options, user_compute_stream=stream.handle.value)
 
+        self.is_on_gpu = False
         with _exclusive:
-            try:
-                self.session, self.is_on_gpu = session(whole=True), True
-            except Exception:  # some node needs the CPU; any other cause will show again
-                self.session, self.is_on_gpu = session(whole=False), False
+            if sizes is not None:
+                with contextlib.suppress(Exception):  # some node needs the CPU
+                    self.session, self.is_on_gpu = session(whole=True), True
+            if not self.is_on_gpu:
+                self.session = session(whole=False)
         self.inputs, self.outputs = self.session.get_inputs(), self.session.get_outputs()
         self._binding = self.session.io_binding()
         self._no_wait = ort.RunOptions()
@@ -83,14 +88,36 @@ class Recording:
         self._runs = 0
 
     def enqueue(self) -> None:
-        if self._runs == _PLAIN_RUNS and self.stage.is_on_gpu:
-            with _exclusive, contextlib.suppress(Exception):  # a kernel that waits for a result
-                self.graph = self.stream.capture(self._plainly)
-            if self.graph is None:
-                with contextlib.suppress(Exception):  # CUDA reports that failure once more
-                    self._plainly()
         self._runs += 1
-        self.stream.launch(self.graph) if self.graph else self._plainly()
+        if self.graph:
+            self.stream.launch(self.graph)
+            return
+        self._plainly()
+        if self._runs == _PLAIN_RUNS and self.stage.is_on_gpu:
+            self.graph = self._record()
+            if self.graph is None:
+                with contextlib.suppress(Exception):  # CUDA reports a failed recording once more
+                    self._plainly()
+                self._plainly()
+
+    def _record(self) -> Graph | None:
+        """A recording misses what a kernel does on the host, so it must repeat the last result."""
+        outputs = [self.buffers[y.name] for y in self.stage.outputs]
+        wanted = list(map(self.stream.download, outputs))
+        try:
+            with _exclusive:
+                graph = self.stream.capture(self._plainly)
+        except Exception:  # a kernel waits for a result; ONNX Runtime's errors share no base
+            return None
+        for buffer in outputs:
+            self.stream.spoil(buffer)
+        self.stream.launch(graph)
+        pairs = zip(map(self.stream.download, outputs), wanted, strict=True)
+        same = all(
+            np.array_equal(got, want) or np.allclose(got, want, 1e-2, 1e-3, equal_nan=True)
+            for got, want in pairs
+        )
+        return graph if same else None
 
     def _plainly(self) -> None:
         self.stage.enqueue({name: (b.shape, b.address) for name, b in self.buffers.items()})

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ortops.core.candidates import BOXES, EXACT, SCORES, TABLE, TABLES, read_table, stage_name
+from ortops.core.stages import BOXES, EXACT, SCORES, TABLE, TABLES, read_table, table_stage
+from ortops.running.cuda.driver import PinnedBuffer
 from ortops.running.cuda.recording import Recording, Stage
 from ortops.running.devices import Device
 from ortops.running.engine import Facts
@@ -24,45 +25,45 @@ class Suppressor:
     def __init__(self, stages: Mapping[str, bytes], facts: Facts, net: Recording) -> None:
         self.stages, self.facts, self.net = stages, facts, net
         self._tables: dict[int, Recording] = {}
+        self._host: dict[int, PinnedBuffer] = {}
         self._level, self._calm, self._patience = 0, 0, _PATIENCE
 
     def enqueue(self) -> None:
         if self._level not in self._tables:
             scores = self.net.buffers[SCORES].shape
             sizes = {"pictures": scores[0], "boxes": scores[1]}
-            stage = Stage(self.stages[stage_name(self._level)], self.net.stream, sizes)
-            self._tables[self._level] = Recording(stage, [TABLE], self.net.buffers)
+            stage = Stage(self.stages[table_stage(self._level)], self.net.stream, sizes)
+            # The last kernel writes it straight to the host, which is sooner than a copy.
+            host = PinnedBuffer(self.net.stream.context, stage.outputs[0].shape, np.float32)
+            self._host[self._level] = host
+            self._tables[self._level] = Recording(stage, given={**self.net.buffers, TABLE: host})
         self._tables[self._level].enqueue()
 
     def collect(self, count: int) -> list[Array]:
         """Return the first pictures' rows, once what was enqueued is done."""
         while True:
-            table = self._tables[self._level].fetched[TABLE].array[:count]
-            found = read_table(table, self.facts.threshold, self.facts.most)
+            tables = self._host[self._level].array[:count]
+            found = [read_table(table, self.facts.most) for table in tables]
             if self._level == len(TABLES) - 1 or all(rows is not None for rows in found):
                 break
             self._level, self._calm = self._level + 1, 0
             self.enqueue()
             self.net.stream.synchronize()
         if self._level:
-            self._consider_shorter(table)
+            self._consider_shorter(tables)
         return [self._exactly(i) if rows is None else rows for i, rows in enumerate(found)]
 
-    def _consider_shorter(self, table: Array) -> None:
+    def _consider_shorter(self, tables: Array) -> None:
         length, _ = TABLES[self._level - 1]
-        fits = table[:, 4, length - 1].max() <= self.facts.threshold
+        fits = not np.count_nonzero(tables[:, 4, length - 1])
         self._calm = self._calm + 1 if fits else 0
         if self._calm >= self._patience:  # it may still have too few rounds, so try ever less often
             self._level, self._calm = self._level - 1, 0
             self._patience = min(4 * self._patience, _MOST_PATIENCE)
 
     def _exactly(self, index: int) -> Array:
-        feed, stream = {}, self.net.stream
-        for name in BOXES, SCORES:
-            buffer = self.net.buffers[name]
-            feed[name] = row = np.empty((1, *buffer.shape[1:]), buffer.dtype)
-            stream.copy(row.ctypes.data, buffer.address + index * row.nbytes, row.nbytes)
-        stream.synchronize()
+        stream, buffers = self.net.stream, self.net.buffers
+        feed = {name: stream.download(buffers[name].row(index)) for name in (BOXES, SCORES)}
         return detection_rows(self._on_cpu.run(None, feed), self.facts.threshold)[: self.facts.most]
 
     @functools.cached_property

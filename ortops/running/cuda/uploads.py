@@ -1,55 +1,70 @@
 """Bring pictures to the GPU by way of pinned memory, while it works on earlier ones."""
 
-import itertools
+import os
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future, wait
 
 import numpy as np
 
 from ortops.core.pictures import Pixels
 from ortops.running.cuda.driver import Buffer, Context, Event, PinnedBuffer, Stream
+from ortops.running.devices import Device
+from ortops.session import internal_options
 
-COPIERS = 8  # threads; one alone fills pinned memory at a quarter of the bus's speed
+_COPYING_THREADS = 8
+
+
+class Packer:
+    """Lays a few pictures end to end, with a model of one Concat.
+
+    One core copies at a fraction of the bus's speed, and Python's threads take longer to wake
+    than a picture takes to copy. ONNX Runtime's are ready at once.
+    """
+
+    def __init__(self, model: bytes) -> None:
+        threads = min(_COPYING_THREADS, max((os.cpu_count() or 1) // 2, 1))
+        self._session = Device().open(model, internal_options(threads))
+        self._binding = self._session.io_binding()
+        self._names = [x.name for x in self._session.get_inputs()]
+        self._output = self._session.get_outputs()[0].name
+        self.count = len(self._names)
+
+    def pack(self, pictures: Sequence[Pixels], address: int) -> int:
+        """Return the number of bytes written."""
+        parts = [picture.ravel() for picture in pictures]
+        parts += [parts[0][:0]] * (self.count - len(parts))
+        for name, part in zip(self._names, parts, strict=True):
+            self._binding.bind_cpu_input(name, part)
+        nbytes = sum(map(len, parts))
+        self._binding.bind_output(self._output, "cpu", 0, np.uint8, [nbytes], address)
+        self._session.run_with_iobinding(self._binding)
+        return nbytes
 
 
 class Upload:
     """Room for one batch of pictures, end to end, on the host and on the GPU."""
 
     def __init__(self, context: Context, nbytes: int) -> None:
-        self.context, self.nbytes = context, nbytes
+        self.nbytes = nbytes
         self.host = PinnedBuffer(context, [nbytes], np.uint8)
         self.pixels = Buffer(context, [nbytes], np.uint8)
-        self._stream, self._arrived = Stream(context), Event(context)
-        self._copying: list[Future[None]] = []
+        self.stream, self._arrived = Stream(context), Event(context)
 
     def send_one(self, picture: Pixels, stream: Stream) -> None:
         """The first half crosses the bus while the second is copied."""
+        staged = self.host.array[: picture.size].reshape(picture.shape)
         middle = len(picture) // 2
-        self._send(picture[:middle], 0, stream)
-        self._send(picture[middle:], picture[:middle].size, stream)
+        half = middle * staged.strides[0]
+        staged[:middle] = picture[:middle]
+        stream.copy(self.pixels.address, self.host.address, half)
+        staged[middle:] = picture[middle:]
+        stream.copy(self.pixels.address + half, self.host.address + half, picture.size - half)
 
-    def start(self, pictures: Sequence[Pixels], copiers: Executor) -> None:
-        offsets = itertools.accumulate((picture.size for picture in pictures), initial=0)
-        placed = list(zip(pictures, offsets, strict=False))
-
-        def copy(first: int) -> None:
-            with self.context:
-                for picture, offset in placed[first::COPIERS]:
-                    self._send(picture, offset, self._stream)
-
-        self._copying = [copiers.submit(copy, first) for first in range(COPIERS)[: len(placed)]]
-
-    def hand_to(self, stream: Stream) -> None:
-        """Let what is enqueued there next wait for the pictures."""
-        for copying in self._copying:
-            copying.result()
-        self._stream.record(self._arrived)
-        stream.wait(self._arrived)
-
-    def settle(self) -> None:
-        wait(self._copying)
-        self._stream.synchronize()
-
-    def _send(self, picture: Pixels, offset: int, stream: Stream) -> None:
-        np.copyto(self.host.array[offset : offset + picture.size].reshape(picture.shape), picture)
-        stream.copy(self.pixels.address + offset, self.host.address + offset, picture.size)
+    def send(self, pictures: Sequence[Pixels], packer: Packer, then: Stream) -> None:
+        """Copy on a stream of its own. What is next enqueued on the other waits for that."""
+        offset = 0
+        for first in range(0, len(pictures), packer.count):
+            nbytes = packer.pack(pictures[first : first + packer.count], self.host.address + offset)
+            self.stream.copy(self.pixels.address + offset, self.host.address + offset, nbytes)
+            offset += nbytes
+        self.stream.record(self._arrived)
+        then.wait(self._arrived)
