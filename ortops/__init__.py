@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from ortops.converter import convert
     from ortops.running.model import load
     from ortops.saving import save
-    from ortops.session import InferenceSession, register
+    from ortops.session import register
+    from ortops.tuning_session import InferenceSession
 
 __version__ = "0.2.0"
 __all__ = [
@@ -36,7 +37,7 @@ _HOMES = {
     "convert": "converter",
     "load": "running.model",
     "save": "saving",
-    "InferenceSession": "session",
+    "InferenceSession": "tuning_session",
     "register": "session",
 }
 

@@ -153,7 +153,7 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         nodes = PythonNodes.of(source)
         if nodes is None or (nodes.domains <= {DOMAIN} and not extensions.installed()):
             return source
-        bodies = self.backend == "auto" and _prefers_bodies(options, providers)
+        bodies = self.backend == "auto" and prefers_bodies(options, providers)
         changed = bodies and nodes.use_bodies()
         if nodes.domains:
             self._has_python_ops = True
@@ -170,7 +170,7 @@ class InferenceSession(ort.InferenceSession):  # type: ignore[misc]
         return content
 
 
-def _prefers_bodies(options: ort.SessionOptions, providers: Any) -> bool:
+def prefers_bodies(options: ort.SessionOptions, providers: Any) -> bool:
     """A kernel would pull a GPU's tensors to the host, and leave a saved model without bodies."""
     names = {entry if isinstance(entry, str) else entry[0] for entry in providers or ()}
     accelerators = (names - _HOST_PROVIDERS) & set(ort.get_available_providers())

@@ -74,8 +74,9 @@ def weights_for(definition, seed=0, extra=0):
 
 def run(model, *inputs, stock=False):
     onnx.checker.check_model(model, full_check=True)
-    session = (ort.InferenceSession if stock else ortops.InferenceSession)(
-        model.SerializeToString()
+    content = model.SerializeToString()
+    session = (
+        ort.InferenceSession(content) if stock else ortops.InferenceSession(content, tune=False)
     )
     names = [value.name for value in session.get_inputs()]
     return session.run(None, dict(zip(names, inputs, strict=True)))

@@ -66,7 +66,7 @@ def bench(
     def open_session(profile: Path | None = None) -> Any:
         settings = internal_options(threads or 0, model.parent)
         settings.enable_profiling, settings.profile_file_prefix = bool(profile), str(profile)
-        return ortops.InferenceSession(proto, settings, backend=backend)
+        return ortops.InferenceSession(proto, settings, backend=backend, tune=tune != "none")
 
     with terminal.progress(), tempfile.TemporaryDirectory() as scratch:
         if weights or is_legacy([model]):
@@ -192,7 +192,7 @@ def _owners(proto: onnx.ModelProto) -> Iterator[tuple[str, str]]:
     for node in proto.graph.node:
         layer = next((p.value for p in node.metadata_props if p.key == "ortops.layer"), None)
         layer = layer or node.name.rpartition("/")[0] or node.name or node.op_type
-        yield node.name, layer
+        yield from ((node.name, layer), (f"{layer}/", layer))  # the session may add nodes
         if node.op_type == "Conv":
             convolved[node.output[0]] = layer
         elif node.op_type in ("Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh"):

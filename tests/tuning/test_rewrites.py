@@ -63,15 +63,94 @@ def test_a_whole_power_stays_since_its_base_may_be_negative():
     assert leaves_alone(tuning.expand_powers, lambda x: x * op.Pow(x, -2.0), (1, 2, 3, 3))
 
 
-@pytest.mark.parametrize(
-    ("slopes", "becomes"), [([0.2] * 4, "LeakyRelu"), ([0.2, 0, -0.7, 1.5], "BatchNormalization")]
-)
-def test_prelu(slopes, becomes):
-    def net(x):
-        return op.PRelu(conv(x, 4), np.reshape(slopes, (4, 1, 1)))
+def prelu(x, slopes):
+    return op.PRelu(x, np.resize(slopes, (x.fixed(1), 1, 1)))
 
-    found = operators(check(tuning.expand_prelu, net, (2, 3, 5, 5)))
-    assert found[becomes] and not found["PRelu"]
+
+@pytest.mark.parametrize(
+    ("slopes", "after", "becomes"),
+    [
+        ([0.2], op.Tanh, {"Conv": 1, "LeakyRelu": 1}),
+        ([0.2, 0, -0.7, 1], op.Tanh, {"Conv": 2, "BatchNormalization": 0}),
+        ([0.2, 0, -0.7, 1.5], op.Tanh, {"Conv": 1, "BatchNormalization": 2}),
+        ([0.2, 3, -0.7], lambda y: conv(y, 6, 3, groups=2) + conv(y, 6), {"Conv": 4}),
+        ([0.2, 3, -0.7], lambda y: prelu(conv(y, 8, 3, groups=8), [2, 0.1]), {"PRelu": 0}),
+    ],
+)
+def test_prelu(slopes, after, becomes, symbolic):
+    def net(x):
+        return after(prelu(conv(x, 8), slopes))
+
+    found = operators(check(tuning.expand_prelu, net, (2, 3, 5, 5), symbolic=symbolic))
+    assert {kind: found[kind] for kind in becomes} == becomes and not found["PRelu"]
+
+
+def test_prelu_does_not_repeat_a_costly_convolution():
+    model = check(tuning.expand_prelu, lambda x: prelu(conv(x, 32, 3), [0.1, 0]), (1, 32, 20, 20))
+    assert operators(model)["Conv"] == 1
+
+
+@pytest.mark.parametrize(("slopes", "moves"), [([0.1, 0, 2], True), ([0.1, -0.1], False)])
+def test_a_pool_moves_above_concats_and_monotonic_activations(slopes, moves, symbolic):
+    def net(x):
+        inner = concat([op.LeakyRelu(conv(x, 16), alpha=0.1), prelu(conv(x, 16), slopes)], 1)
+        return pool(concat([inner, op.Relu(conv(x, 16))], 1), 3, 2, (0, 1, 2, 1))
+
+    model = check(tuning.pool_early, net, (2, 3, 9, 8), symbolic=symbolic)
+    sources = sorted(node.inputs[0].producer().op_type for node in nodes(model, "MaxPool"))
+    assert sources == ["Conv", "Conv" if moves else "PRelu", "Relu"]
+
+
+def test_a_pointwise_convolution_merges_where_blocks_make_the_bottleneck_idle(block, symbolic):
+    def net(x):
+        return conv(conv(x, 4, 3, 2), 8)
+
+    model = check(tuning.merge_pointwise, net, (2, 8, 9, 9), symbolic=symbolic)
+    assert weight_shapes(model) == [(8, 8, 3, 3)]
+    assert leaves_alone(tuning.merge_pointwise, lambda x: conv(conv(x, 16), 96), (1, 96, 40, 40))
+
+
+def test_a_shuffle_becomes_the_order_of_filters(symbolic):
+    def net(x):
+        y = op.Relu(conv(x, 12, groups=3))
+        batch, _, height, width = y.dims
+        turned = transpose(reshape(y, [batch, 3, 4, height, width]), 0, 2, 1, 3, 4)
+        return reshape(turned, y.dims)
+
+    model = check(tuning.fold_shuffles, net, (2, 6, 4, 5), symbolic=symbolic)
+    assert operators(model) == {"Conv": 1, "Relu": 1}
+
+
+def test_a_gate_grows_to_the_size_of_its_map(block):
+    def net(x):
+        return op.Sigmoid(conv(op.GlobalAveragePool(x), 16)) * x
+
+    (gating,) = nodes(check(tuning.enlarge_gates, net, (2, 16, 22, 7)), "Mul")
+    assert gating.inputs[0].shape == gating.inputs[1].shape
+
+
+def test_a_softmax_of_two_filters_joins_their_convolution():
+    model = check(tuning.expand_softmax, lambda x: op.Softmax(conv(x, 2), axis=1), (2, 3, 4, 5))
+    assert operators(model) == {"Conv": 1, "Sigmoid": 1}
+
+
+def test_the_front_of_a_batch_runs_by_pictures_that_share_their_weights():
+    def net(x):
+        y = prelu(conv(x + noise(3, 1, 1), 32, 3), [0.1, -0.2])
+        across = reduce("Max", skip := pool(op.LRN(y, size=3), 4, 4), [0])
+        return [conv(skip * across, 8), conv(pool(op.Relu(y * y), 8, 8), 512, 3)]
+
+    model = check(tuning.PASSES[-1], net, (3, 3, 160, 160), tolerance=1e-4)
+    first = [node for node in nodes(model, "Conv") if node.inputs[1].shape == (32, 3, 3, 3)]
+    assert {node.inputs[0].shape[0] for node in first} == {1}
+    assert len(first) == 3 * len({node.inputs[1] for node in first})
+    assert model.graph.outputs[1].producer().inputs[0].shape[0] == 3
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 16, 16), (1, 3, 400, 400), ("N", 3, 400, 400)])
+def test_a_small_single_or_open_batch_stays_whole(shape):
+    unroll = tuning.with_batch_unrolled([])
+    assert leaves_alone(unroll, lambda x: pool(op.Relu(conv(x, 32, 3)), 8, 8), shape)
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((2, 5, 40, 30), 1), ((2, 1200, 2), 2)])
@@ -143,20 +222,19 @@ def test_channels_stay_if_anything_would_see_the_padding(other, block):
     assert leaves_alone(tuning.pad_channels, net, (1, 6, 4, 4))
 
 
-@pytest.mark.parametrize("between", [lambda y: y, lambda y: pool(y, 3, 2)])
-def test_a_narrow_convolution_reads_the_parts_of_a_concat(between):
+def test_a_narrow_convolution_reads_the_parts_of_a_concat():
     def net(x, filters=8):
-        return op.Relu(conv(between(concat([conv(x, 48), conv(x, 32, 3)], 1)), filters))
+        return op.Relu(conv(concat([conv(x, 48), conv(x, 32, 3)], 1), filters))
 
     assert not operators(check(tuning.split_concats, net, (1, 4, 40, 40)))["Concat"]
     assert leaves_alone(tuning.split_concats, lambda x: net(x, 256), (1, 4, 40, 40))
 
 
-def test_a_leaky_sum_rides_on_a_convolution(block):
+def test_a_leaky_sum_gets_a_convolution_to_fuse_with(block):
     def net(x):
         return op.LeakyRelu(conv(x, 16) + conv(x, 16, 3), alpha=0.1)
 
-    model = check(tuning.stay_blocked, net, (2, 16, 5, 5))
+    model = check(tuning.fuse_activations, net, (2, 16, 5, 5))
     assert nodes(model, "LeakyRelu")[0].inputs[0].producer().op_type == "Conv"
 
 
@@ -169,7 +247,7 @@ def test_ranked_rows_are_picked_before_they_are_decoded(classes, fires):
         _, indices = best(scores, 2.5)
         return take(boxes, reshape(indices, [1, classes * indices.dims[1]]))
 
-    (growth,) = nodes(check(tuning.pick_rows_first, net, (1, 1200, 4)), "Exp")
+    (growth,) = nodes(check(tuning.gather_before_decoding, net, (1, 1200, 4)), "Exp")
     assert (1200 not in growth.inputs[0].sizes) == fires
 
 

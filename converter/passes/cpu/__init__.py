@@ -1,42 +1,63 @@
 """Rewrites that pay on ONNX Runtime's CPU provider, one to a file."""
 
+import onnx
+import onnx_ir as ir
+
 from ortops.converter.graph.rewriting import drop_identities
 from ortops.converter.passes.bodies import inline_bodies
-from ortops.converter.passes.cpu.blocked import stay_blocked
+from ortops.converter.passes.cpu.batches import with_batch_unrolled
 from ortops.converter.passes.cpu.broadcasts import expand_constants
-from ortops.converter.passes.cpu.channels_last import go_channels_last
 from ortops.converter.passes.cpu.concats import split_concats
+from ortops.converter.passes.cpu.costs import Processor, assuming
 from ortops.converter.passes.cpu.deconvolution import split_deconvolutions
-from ortops.converter.passes.cpu.groups import merge_groups
+from ortops.converter.passes.cpu.groups import fold_shuffles, merge_groups
 from ortops.converter.passes.cpu.heads import merge_heads
 from ortops.converter.passes.cpu.lrn import expand_lrn
+from ortops.converter.passes.cpu.nchwc import enlarge_gates, fuse_activations
+from ortops.converter.passes.cpu.nhwc import convert_to_nhwc
 from ortops.converter.passes.cpu.padding import pad_channels
-from ortops.converter.passes.cpu.pools import cascade_pools
+from ortops.converter.passes.cpu.pointwise import merge_pointwise
+from ortops.converter.passes.cpu.pools import cascade_pools, pool_early
 from ortops.converter.passes.cpu.powers import expand_powers
 from ortops.converter.passes.cpu.prelu import expand_prelu
-from ortops.converter.passes.cpu.selection import pick_rows_first
 from ortops.converter.passes.cpu.softmax import expand_softmax
 from ortops.converter.passes.cpu.subsampling import subsample_early
+from ortops.converter.passes.cpu.top_k import gather_before_decoding
 
-PASSES = (
-    inline_bodies,  # priors become constants, which later passes can read
+_REWRITES = (
     # These settle which convolutions there are, and so come before padding and layout.
     subsample_early,
     cascade_pools,
     drop_identities,  # those that the pools leave would hide producers from what follows
+    pool_early,  # before expand_prelu, whose sums it could not pass
+    merge_pointwise,
     expand_softmax,
     split_deconvolutions,
     merge_heads,
+    fold_shuffles,
     expand_prelu,  # before pad_channels, which can pad its expansion but not a PRelu
     merge_groups,  # likewise: only dense convolutions bound a padded stretch
-    pad_channels,  # before go_channels_last, whose costs count the padded channels
-    go_channels_last,
+    pad_channels,  # before convert_to_nhwc, whose costs count the padded channels
+    convert_to_nhwc,
     drop_identities,
-    # These take what stayed in NCHW; go_channels_last would not recognise their results.
+    # These take what stayed in NCHW; convert_to_nhwc would not recognise their results.
     expand_lrn,
     expand_powers,  # after both kinds of LRN, which end in a Pow
     split_concats,
-    stay_blocked,  # after split_concats, which makes sums of convolutions
-    pick_rows_first,
-    expand_constants,  # after pick_rows_first, which leaves fewer rows to expand to
+    fuse_activations,  # after split_concats, which makes sums of convolutions
+    enlarge_gates,
+    gather_before_decoding,
+    expand_constants,  # after gather_before_decoding, which leaves fewer rows to expand to
 )
+_rewrite = with_batch_unrolled(_REWRITES)
+PASSES = (inline_bodies, _rewrite)  # priors become constants first, which the rewrites can read
+
+
+def tune_for_session(proto: onnx.ModelProto, threads: int) -> onnx.ModelProto | None:
+    """Return a model rewritten for one session on this machine, or None if no rewrite applies.
+
+    Its Python ops stay. Nobody asked for a slow start, so that must pay for itself soon.
+    """
+    model = ir.from_proto(proto)
+    with assuming(Processor(threads, runs=40)):
+        return ir.to_proto(model) if _rewrite(model) else None

@@ -1,29 +1,66 @@
-"""What ONNX Runtime's kernels cost, in nanoseconds on two AVX2 cores. Only the ratios matter."""
+"""What ONNX Runtime's kernels cost on the processor that we tune for, in nanoseconds.
+
+The constants come from two cores of a Zen 3 (AVX2) and of a Zen 5 (AVX-512). Nothing is timed
+during a conversion, so a machine always writes the same file.
+"""
 
 import functools
 import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor
-from ortops.converter.graph.nodes import enlargement, window_of
+from ortops.converter.graph.nodes import Convolution, enlargement, window_of
+from ortops.converter.graph.rewriting import Pass, graph_pass, operand, rewrite
 
-PRODUCT = 1 / 95  # one multiply and add, in a kernel that runs at the processor's peak
-FETCH = 0.04  # waiting for one weight, where a kernel computes as they arrive
-PASS = 0.13  # reading and writing one value
-CROSSING = 0.3  # moving one value between the blocked layout and channels last
-NODE = 3000.0  # starting a kernel
-LOADING = 4.0  # computing one weight while the session opens
-RUNS = 200  # a slower start must pay for itself within this many runs
-
+_PRODUCTS_PER_CORE = {8: 48, 16: 116}  # in a nanosecond, by the block, which is a vector's width
 _TYPICAL_SIDE = 320
+
+
+class Processor:
+    """`threads` of this machine (0: all), for a session that is to repay its start in `runs`."""
+
+    def __init__(self, threads: int = 0, runs: int = 1000) -> None:
+        threads = min(threads or core_count(), core_count())
+        self.block = block_size()
+        self.product = 1 / (_PRODUCTS_PER_CORE.get(self.block, 40) * threads)  # a multiply-add
+        # Arithmetic scales with the cores; shared caches do less, and main memory soon stops.
+        self.value = 0.21 / threads**0.7  # reading and writing one
+        self.reorder = 2.3 * self.value  # moving one between NCHWc and NHWC
+        self.weight = 0.26 / min(threads, 4)  # fetching one from main memory
+        self.node = 1500 + 250 * threads  # starting a kernel
+        self.loading = 4 / runs  # a run's share of computing one weight as the session opens
+
+
+_assumed: ContextVar[Processor | None] = ContextVar("processor", default=None)
+
+
+def cpu() -> Processor:
+    return _assumed.get() or Processor()
+
+
+@contextmanager
+def assuming(processor: Processor) -> Iterator[None]:
+    token = _assumed.set(processor)
+    try:
+        yield
+    finally:
+        _assumed.reset(token)
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache
 def block_size() -> int:
-    """Ask ONNX Runtime how many channels it keeps together here: 8 with AVX2, 16 with AVX-512."""
+    """Ask ONNX Runtime for the c of its NCHWc layout: 8 with AVX2, 16 with AVX-512, 1 if none."""
     import onnxruntime as ort
 
     from ortops.session import internal_options
@@ -37,7 +74,7 @@ def block_size() -> int:
     try:
         session = ort.InferenceSession(trial.SerializeToString(), options, ["CPUExecutionProvider"])
         return int(session.run(None, {"x": np.zeros((1, 4, 1, 1), np.float32)})[0].shape[1])
-    except Exception:  # this processor has no blocked layout; the errors share no narrower base
+    except Exception:  # ONNX Runtime's errors share no narrower base
         return 1
 
 
@@ -45,13 +82,24 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-class Sizes:
-    """The height and width of each map; where they are symbolic, those of a typical picture."""
+def direct_cost(conv: Convolution, pixels: int) -> float:
+    """The time of a convolution in NCHWc, for so many pixels of output."""
+    filters, channels = conv.weights.shape[:2]
+    weights = round_up(filters, cpu().block) * math.prod(conv.kernel)
+    if conv.is_depthwise:  # each product needs a load
+        return float(weights * pixels * 2.2 * cpu().product)
+    weights *= round_up(channels, cpu().block) if channels > cpu().block else channels
+    # The weights arrive during the arithmetic, unless there is little of that.
+    return float(weights * (pixels * 0.97 * cpu().product + cpu().weight * min(1, 36 / pixels)))
+
+
+class MapSizes:
+    """The size of each map; where it is symbolic, that for one typical picture."""
 
     def __init__(self, graph: ir.Graph) -> None:
         self._guesses: dict[ir.Value, tuple[int, int]] = {}
         for node in graph:
-            sources = [value for value in node.inputs if _has_sides(value)]
+            sources = [x for x in node.inputs if x and x.shape is not None and len(x.shape) == 4]
             if not sources:
                 continue
             sides = [max(side) for side in zip(*map(self.sides, sources), strict=True)]
@@ -65,14 +113,27 @@ class Sizes:
 
     def sides(self, value: ir.Value | None) -> tuple[int, int]:
         assert isinstance(value, Tensor)
-        height, width = self._guesses.get(value, (_TYPICAL_SIDE, _TYPICAL_SIDE))
+        # A map that a rule has just built is about as large as the one that it came from.
+        source = value
+        while source not in self._guesses and (node := source.producer()) and any(node.inputs[:1]):
+            source = operand(node)
+        height, width = self._guesses.get(source, (_TYPICAL_SIDE, _TYPICAL_SIDE))
         return value.sizes[2] or height, value.sizes[3] or width
 
-    def values(self, value: ir.Value | None) -> int:
-        """How many numbers a map holds for one picture."""
+    def pixels(self, value: ir.Value | None) -> int:
         assert isinstance(value, Tensor)
-        return math.prod(self.sides(value)) * value.fixed(1)
+        return (value.sizes[0] or 1) * math.prod(self.sides(value))
+
+    def values(self, value: ir.Value | None) -> int:
+        assert isinstance(value, Tensor)
+        return self.pixels(value) * value.fixed(1)
 
 
-def _has_sides(value: ir.Value | None) -> bool:
-    return isinstance(value, Tensor) and value.shape is not None and value.rank == 4
+def sized_pass(rule: Callable[[ir.Node, MapSizes], Tensor | None]) -> Pass:
+    """Like `node_pass`, for a rule that weighs costs."""
+
+    def change(model: ir.Model) -> None:
+        sizes = MapSizes(model.graph)
+        rewrite(model, lambda node: rule(node, sizes))
+
+    return functools.wraps(rule)(graph_pass(change))

@@ -14,8 +14,8 @@ from ortops.converter.graph import Tensor
 from ortops.converter.graph.nodes import Convolution
 from ortops.converter.graph.rewriting import node_pass
 from ortops.converter.graph.shapes import concat, product, reshape, transpose
-from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.pixels import Pixels, Positions, positions
+from ortops.converter.passes.cpu.costs import cpu
+from ortops.converter.passes.cpu.pixel_table import PixelTable, Positions, positions
 
 _ADDING = 1.1  # one tap's result, in nanoseconds
 _MOST_DEPTHWISE_PHASES = 16
@@ -54,7 +54,7 @@ def split_deconvolutions(node: ir.Node) -> Tensor | None:
         return positions((conv.x.dims[2 + axis] - 1) * conv.strides[axis] + overhang)
 
     table = reshape(y, [batch, product([height, width, len(phases)]), filters])
-    result = Pixels(table, place).take(kept(0) + conv.pads[0], kept(1) + conv.pads[1])
+    result = PixelTable(table, place).take(kept(0) + conv.pads[0], kept(1) + conv.pads[1])
     return transpose(result, 0, 3, 1, 2)
 
 
@@ -68,4 +68,4 @@ def _pays(conv: Convolution, taps: int) -> bool:
         return False
     used = math.prod(conv.kernel) / phases
     wasted = (taps * 1.1 - used) * len(conv.weights) / conv.groups
-    return used * _ADDING > 4 * costs.CROSSING + wasted * costs.PRODUCT
+    return used * _ADDING > 4 * cpu().reorder + wasted * cpu().product

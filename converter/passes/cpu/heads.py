@@ -1,6 +1,6 @@
 """Convolutions that read one map alike and are each transposed, as SSD's heads are, become one.
 
-Cost: the blocked kernel needs four blocks of filters to run at its peak, and Winograd transforms
+Cost: the NCHWc kernel needs four blocks of filters to run at its peak, and Winograd transforms
 the map once. That must outweigh splitting each pixel's results again.
 """
 

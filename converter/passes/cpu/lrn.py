@@ -26,7 +26,7 @@ def normalized(node: ir.Node, x: Tensor, axis: int) -> Tensor:
     kernel = np.array([1, size, 1])
     if axis == 3:  # the last axis is the one that is copied in runs
         volume, kernel = [1, *volume[:2]], np.roll(kernel, 1)
-    # As a volume, it is spared the blocked layout, which would pad one filter to a block.
+    # As a volume, it is spared NCHWc, which would pad one filter to a block.
     sums = op.Conv(
         reshape(x * x, [dims[0], 1, *volume]),
         np.full((1, 1, *kernel), settings["alpha"] / size),

@@ -1,10 +1,10 @@
-"""Channel counts that would push ONNX Runtime out of its blocked layout grow to whole blocks.
+"""Channel counts that would push ONNX Runtime out of NCHWc grow to whole blocks.
 
 The maps between dense convolutions are padded together: those that write them get filters of
 zeros, and those that read them ignore the extra channels.
 
-Cost: blocked kernels compute whole blocks anyway, so a stretch is padded whenever one of its nodes
-could not run blocked.
+Cost: NCHWc kernels compute whole blocks anyway, so a stretch is padded whenever one of its nodes
+could not run in it.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from ortops.converter.frontends.blocks.convolution import channel_affine
 from ortops.converter.graph import Array, Tensor
 from ortops.converter.graph.nodes import ACTIVATIONS, Convolution, copy, enlargement, is_map
 from ortops.converter.graph.rewriting import graph_pass, replace, work_on
-from ortops.converter.passes.cpu import costs
+from ortops.converter.passes.cpu.costs import cpu, round_up
 from ortops.converter.passes.simplify.affine import as_affine
 
 _POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool")
@@ -28,7 +28,7 @@ Masks = dict[Tensor, Array]
 
 @graph_pass
 def pad_channels(model: ir.Model) -> None:
-    if costs.block_size() == 1:
+    if cpu().block == 1:
         return
     graph, masks = model.graph, Masks()
     for stretch in _stretches(graph):
@@ -86,7 +86,7 @@ def _stretches(graph: ir.Graph) -> Iterator[list[Tensor]]:
 
 
 def _is_awkward(x: Tensor, reader: ir.Node) -> bool:
-    channels, block = x.fixed(1), costs.block_size()
+    channels, block = x.fixed(1), cpu().block
     if conv := Convolution.of(reader):
         # A wider kernel reads a few plain channels at full speed, and padding would multiply them.
         return conv.is_pointwise if conv.groups == 1 and channels < block else channels % 4 > 0
@@ -100,7 +100,7 @@ def _masks(stretch: list[Tensor]) -> Masks:
         node, channels = x.producer(), x.fixed(1)
         assert node is not None
         if _is_dense(node):
-            masks[x] = np.arange(costs.round_up(channels, costs.block_size())) < channels
+            masks[x] = np.arange(round_up(channels, cpu().block)) < channels
             continue
         parts = [masks[part] for part in filter(is_map, node.inputs)]
         if node.op_type == "Concat":

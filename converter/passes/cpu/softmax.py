@@ -5,13 +5,14 @@ however short. That loses to a few whole passes when the rows are many.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.nodes import is_map
-from ortops.converter.graph.rewriting import node_pass
+from ortops.converter.graph.nodes import Convolution, is_map
+from ortops.converter.graph.rewriting import node_pass, private_producer
 from ortops.converter.graph.shapes import FLOAT, reduce
 
 _FEWEST_ROWS = 1000
@@ -22,6 +23,10 @@ def expand_softmax(node: ir.Node) -> Tensor | None:
     if node.op_type != "Softmax" or not isinstance(x := node.inputs[0], Tensor) or x.dtype != FLOAT:
         return None
     axis = x.axis(node.attributes.get_int("axis", -1))
+    conv = Convolution.of(private_producer(x))
+    if conv and conv.groups == 1 and axis == 1 and x.fixed(1) == 2:
+        weights, bias = (part - part[::-1] for part in (conv.weights, conv.bias))
+        return op.Sigmoid(replace(conv, weights=weights, bias=bias).build())
     others = [size or _FEWEST_ROWS for size in x.sizes[1:axis] + x.sizes[axis + 1 :]]
     if math.prod(others) < _FEWEST_ROWS:
         return None

@@ -1,11 +1,11 @@
 """A convolution of stride 1 becomes Winograd's, which needs up to five times fewer products.
 
-The map, channels last, is cut into overlapping tiles. Each tile is evaluated at a few points, each
+The map, in NHWC, is cut into overlapping tiles. Each tile is evaluated at a few points, each
 point has one matrix product over the channels, and the results are interpolated back. The file
 holds the plain weights; their transform folds when the session opens.
 
 Cost: `Tiling.cost`, which counts the transforms and the reading of the larger weights, picks the
-tile; `channels_last` weighs it against the direct convolution.
+tile; `nhwc` weighs it against the direct convolution.
 """
 
 import functools
@@ -18,8 +18,8 @@ import numpy as np
 from ortops.converter.graph import Array, Dim, Tensor, op
 from ortops.converter.graph.nodes import Convolution
 from ortops.converter.graph.shapes import flatten, pad, reshape, transpose
-from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.pixels import Pixels, Positions
+from ortops.converter.passes.cpu.costs import cpu, round_up
+from ortops.converter.passes.cpu.pixel_table import PixelTable, Positions
 
 _MOST_POINTS = 7  # along one axis; each one more doubles the rounding error
 _PANEL = 16  # columns that ONNX Runtime's matrix product works on at once
@@ -51,29 +51,36 @@ class Tiling:
     def window(self) -> list[int]:
         return [m + k - 1 for m, k in zip(self.tile, self.conv.kernel, strict=True)]
 
+    @property
+    def pictures(self) -> int:
+        """How many pictures' tiles meet the weights together."""
+        return (self.conv.x.sizes[0] or 1) if self.panel else 1
+
     def cost(self, sides: tuple[int, int]) -> float:
         filters, channels = map(int, self.conv.weights.shape[:2])
         steps = zip(sides, self.tile, self.conv.dilations, strict=True)
-        tiles = math.prod(costs.round_up(side, m * gap) // m for side, m, gap in steps)
+        tiles = math.prod(round_up(side, m * gap) // m for side, m, gap in steps)
         points, outputs = math.prod(self.window), math.prod(self.tile)
-        forth = 0.25 + 4 / channels + points * costs.PRODUCT * 1.1
-        back = 0.25 + outputs * costs.PRODUCT
-        if self.panel:  # the weights are read first, then multiplied
-            per_weight = tiles * costs.PRODUCT + (0.15 if self.panel == _PANEL else 0.26)
-            per_output = 0.45 if self.panel == _PANEL else 0.2
+        product, value, weight = (processor := cpu()).product, processor.value, processor.weight
+        forth = value * (0.5 + 24 / channels + (self.pictures > 1)) + (12 + 1.1 * points) * product
+        back = value + (8 + outputs) * product
+        if self.panel:  # the weights are packed first, then multiplied
+            packing = weight * (1.2 if self.panel == _PANEL else 2) / self.pictures
+            per_weight = tiles * product + packing
+            per_output = (4.5 if self.panel == _PANEL else 2.5) + (self.pictures > 1)
         else:  # the weights stream past the tiles
-            per_weight = max(costs.round_up(tiles, _PANEL) * costs.PRODUCT * 1.35, 0.26)
+            per_weight = max(round_up(tiles, _PANEL) * product * 1.35, weight * 0.9)
             per_weight += 20 / channels if tiles % 8 else 0  # a partial vector is slow to store
-            per_output = 0.9
-        sorting = 4 * costs.PASS * channels if max(self.conv.dilations) > 1 else 0
-        return (
-            points * tiles * (channels * forth + filters * back)
-            + points * channels * filters * (per_weight + costs.LOADING / costs.RUNS)
-            + math.prod(sides) * (filters * (per_output + costs.PASS) + sorting)
-            + costs.NODE * (30 if None in self.conv.x.sizes else 10)
-        )
+            per_output = 11
+        sorting = 4 * channels if max(self.conv.dilations) > 1 else 0
+        weights = points * channels * filters
+        picture = points * tiles * (channels * forth + filters * back) + weights * per_weight
+        picture += math.prod(sides) * (filters * per_output + sorting) * value
+        nodes = 30 if None in self.conv.x.sizes else 10
+        batch = self.conv.x.sizes[0] or 1
+        return batch * picture + weights * processor.loading + nodes * processor.node
 
-    def build(self, x: Tensor) -> Pixels:
+    def build(self, x: Tensor) -> PixelTable:
         """Convolve [N, H, W, C], without the bias."""
         conv, (tall, wide), (gap, _) = self.conv, self.tile, self.conv.dilations
         pairs = zip(*map(transforms, self.tile, conv.kernel), strict=True)
@@ -91,6 +98,11 @@ class Tiling:
         across = data.dims[3] * gap**2
         tiles = data.dims[2] * across
         data = reshape(data, [batch, points, 1, tiles, channels])
+        rounds = 1 if self.pictures > 1 else batch
+        if self.pictures > 1:
+            data = reshape(
+                transpose(flatten(data, 2), 1, 0, 2), [1, points, 1, batch * tiles, channels]
+            )
 
         panel = self.panel or filters
         panels = filters // panel
@@ -101,7 +113,9 @@ class Tiling:
             products = op.MatMul(data, weights)
         else:
             products = op.MatMul(weights, transpose(data, 0, 1, 2, 4, 3))
-        y = op.MatMul(back, reshape(products, [batch, points, tiles * filters]))
+        y = op.MatMul(back, reshape(products, [rounds, points, tiles * (self.pictures * filters)]))
+        if self.pictures > 1:
+            y = transpose(reshape(y, [len(back) * panels, batch, tiles * panel]), 1, 0, 2)
         if not self.panel:
             y = transpose(reshape(y, [batch, len(back), filters, tiles]), 0, 1, 3, 2)
 
@@ -119,7 +133,7 @@ class Tiling:
                 np.arange(panels) * tiles,
             )
 
-        return Pixels(reshape(y, [batch, tiles * (len(back) * panels), panel]), place)
+        return PixelTable(reshape(y, [batch, tiles * (len(back) * panels), panel]), place)
 
 
 def _as_volume(x: Tensor, gap: int) -> Tensor:

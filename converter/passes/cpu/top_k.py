@@ -22,7 +22,7 @@ _FEWEST_ROWS = 1000
 
 
 @node_pass
-def pick_rows_first(node: ir.Node) -> Tensor | None:
+def gather_before_decoding(node: ir.Node) -> Tensor | None:
     if node.op_type != "Gather" or node.attributes.get_int("axis") not in (0, None):
         return None
     if not isinstance(table := node.inputs[0], Tensor) or not (rows := _rows(table)):

@@ -1,4 +1,4 @@
-"""Channels last, a pixel is a row of a table, so one Gather crops, strides, repeats or reorders."""
+"""In NHWC a pixel is a row of a table, so one Gather crops, strides, repeats or reorders."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ def positions(count: Dim) -> Positions:
 
 
 @dataclass(frozen=True)
-class Pixels:
+class PixelTable:
     """A map whose pixels lie in any order, and maybe in pieces, in a table of [N, rows, width]."""
 
     table: Tensor

@@ -1,7 +1,7 @@
-"""Stretches of the net run channels last, where wide convolutions can be Winograd's.
+"""Stretches of the net run in NHWC, where wide convolutions can be Winograd's.
 
-Cost: each node gains or loses by its form in `forms`, and each map that crosses between the layouts
-is one more pass. The set of nodes that gains most changes over.
+Cost: each node gains or loses as `nhwc_nodes` says, and each map that is needed in both layouts
+costs a reorder. A minimum cut finds the best set of nodes.
 """
 
 from collections.abc import Iterator
@@ -16,50 +16,50 @@ from ortops.converter.graph.rewriting import (
     work_on,
 )
 from ortops.converter.graph.shapes import transpose
-from ortops.converter.passes.cpu import costs
-from ortops.converter.passes.cpu.forms import Twins, form_of
-from ortops.converter.passes.cpu.regions import best_region
+from ortops.converter.passes.cpu.costs import MapSizes, cpu
+from ortops.converter.passes.cpu.minimum_cut import best_subset
+from ortops.converter.passes.cpu.nhwc_nodes import NhwcMaps, in_nhwc
 
 _FOLLOWERS = {*ACTIVATIONS, *ARITHMETIC, "BatchNormalization", "Concat", "LRN"}
 
 
 @graph_pass
-def go_channels_last(model: ir.Model) -> None:
+def convert_to_nhwc(model: ir.Model) -> None:
     graph = model.graph
-    sizes, exact = costs.Sizes(graph), _before_choices(graph)
-    forms = {node: form for node in graph if node not in exact and (form := form_of(node, sizes))}
-    region = best_region({node: form.gain for node, form in forms.items()}, _borders(graph, sizes))
-    nodes, twins = [node for node in graph if node in region], Twins()
+    sizes, exact = MapSizes(graph), _before_argmax_pools(graph)
+    able = {node: new for node in graph if node not in exact and (new := in_nhwc(node, sizes))}
+    region = best_subset({node: new.gain for node, new in able.items()}, _borders(graph, sizes))
+    nodes, maps = [node for node in graph if node in region], NhwcMaps()
     for node in nodes:
         work_on(node)
-        results = forms.pop(node).build(twins)
+        results = able.pop(node).build(maps)
         if node.op_type == "Transpose":  # its result is in no layout of ours
             replace(node.outputs[0], op.Identity(results[0]))
         else:
-            twins.maps.update(zip(node.outputs, results, strict=True))
+            maps.known.update(zip(node.outputs, results, strict=True))
     for node in reversed(nodes):
         work_on(node)
         for value in node.outputs:
             if value.uses() or value.is_graph_output():
-                replace(value, transpose(twins[value], 0, 3, 1, 2))
+                replace(value, transpose(maps[value], 0, 3, 1, 2))
 
 
-def _borders(graph: ir.Graph, sizes: costs.Sizes) -> Iterator[tuple[list[ir.Node | None], float]]:
+def _borders(graph: ir.Graph, sizes: MapSizes) -> Iterator[tuple[list[ir.Node | None], float]]:
     """Yield the nodes that touch each map, and its price if they differ in layout."""
     for value in filter(is_map, (*graph.inputs, *(v for node in graph for v in node.outputs))):
         producer = value.producer()
         if producer and producer.op_type == "Transpose":
             producer = None
         readers = [*value.consumers(), *[None] * value.is_graph_output()]
-        price = sizes.values(value) * costs.CROSSING + costs.NODE
+        price = sizes.values(value) * cpu().reorder + cpu().node
         yield [producer, *readers], price
-        # Only a convolution or a pool takes a map back into the blocked layout in one pass.
+        # Only a convolution or a pool takes a map back into NCHWc in one pass.
         if producer and (followers := [r for r in readers if r and r.op_type in _FOLLOWERS]):
             yield [producer, *followers], price
 
 
-def _before_choices(graph: ir.Graph) -> set[ir.Node]:
-    """Find what leads to a pool that tells where its maxima lay: tiles would break its ties."""
+def _before_argmax_pools(graph: ir.Graph) -> set[ir.Node]:
+    """Find what leads to a pool that gives indices: Winograd's rounding would break its ties."""
     found: set[ir.Node] = set()
     for node in reversed(graph):
         chooses = node.op_type == "MaxPool" and len(node.outputs) > 1
