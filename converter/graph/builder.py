@@ -35,6 +35,16 @@ def layer_of(node: ir.Node) -> str:
     return node.metadata_props.get(LAYER) or node.name or "graph"
 
 
+def all_nodes(graph: ir.Graph) -> list[ir.Node]:
+    """Nested nodes too. onnx-ir's own looks at every attribute, which took a tenth of the time."""
+    nodes = list(graph)
+    for node in nodes:
+        if node.op_type in ("If", "Loop", "Scan", "SequenceMap"):
+            bodies = (a for a in node.attributes.values() if a.type is ir.AttributeType.GRAPH)
+            nodes += (inner for body in bodies for inner in body.as_graph())
+    return nodes
+
+
 class Builder:
     """Appends nodes to a graph, and gives every value a unique name and its shape."""
 
@@ -42,7 +52,7 @@ class Builder:
         self.root = self.graph = graph
         self.opset = graph.opset_imports[""]
         self.scope = "graph"  # the layer that new nodes stand for
-        nodes = list(graph.all_nodes())
+        nodes = all_nodes(graph)
         values = [*graph.inputs, *(value for node in nodes for value in node.outputs)]
         names = [
             *reserved,

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import IdentityEliminationPass, ShapeInferencePass
 
 from ortops.converter.graph import Array, Tensor, building, current
-from ortops.converter.graph.builder import SHARED_SIZE, layer_of
+from ortops.converter.graph.builder import SHARED_SIZE, all_nodes, layer_of
 
 # A pass changes any model in place, and returns whether it did.
 Pass: TypeAlias = Callable[[ir.Model], bool]
@@ -129,8 +129,8 @@ def prune(model: ir.Model) -> bool:
     """Remove what no output needs. onnx-ir's pass keeps what a dead Loop's body reads."""
     graph = model.graph
     before = len(graph), len(graph.initializers)
-    _discard([value for node in graph.all_nodes() for value in node.outputs])
-    read = {value for node in graph.all_nodes() for value in node.inputs}
+    _discard([value for node in all_nodes(graph) for value in node.outputs])
+    read = {value for node in all_nodes(graph) for value in node.inputs}
     for name, value in list(graph.initializers.items()):
         if not (value in read or value.is_graph_output() or value.is_graph_input()):
             del graph.initializers[name]
