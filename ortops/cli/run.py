@@ -54,16 +54,17 @@ def run(
 ) -> None:
     """Detect or classify things in pictures and videos, with a converted file or a legacy pair."""
     from ortops.cli.job import Job, list_sources
-    from ortops.cli.models import is_legacy, labels_of_data_file
+    from ortops.cli.models import is_legacy
+    from ortops.core.data_files import is_data_file, names_file
     from ortops.core.options import Nms
     from ortops.running.model import Model, new_recipe
 
-    data_files = [path for path in files if path.suffix.lower() == ".data" and not path.is_dir()]
+    data_files = list(filter(is_data_file, files))
     files = [path for path in files if path not in data_files]
     count = 1 + bool(files and is_legacy(files))
     if len(files) <= count:
         raise click.UsageError("give a converted file, or a definition and weights, then pictures")
-    labels = labels or next(map(labels_of_data_file, data_files), None)
+    labels = labels or next(map(names_file, data_files), None)
     sources = list_sources(files[count:], output)
     inputs = [*files[:count], *data_files, *options.inputs_read(), *([labels] if labels else [])]
     job = Job(sources, output, inputs, as_json)

@@ -25,7 +25,7 @@ _IMPOSTORS = {
         "is a web page; download the raw file that the page links to"
     ),
     rb"version https://git-lfs": "is a Git LFS pointer; run 'git lfs pull' to get the real file",
-    rb"PK\x03\x04": f"is a zip archive (or a PyTorch file); {_UNPACK}",
+    rb"(?s)PK\x03\x04(?!.{26}[^/]*/data\.pkl)": f"is a zip archive; {_UNPACK}",  # not PyTorch's
     rb"\x1f\x8b\x08": f"is a gzip archive; {_UNPACK}",
     rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": f"is an archive; {_UNPACK}",
     rb"(?s).{257}ustar": f"is a tar archive; {_UNPACK}",

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+import numpy as np
+import numpy.typing as npt
+
 from ortops.errors import ConversionError
 
 
@@ -26,6 +29,9 @@ class Decoding:
     suppression: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Suppression`
     maps: Sequence[Mapping[str, Any]] = field(default_factory=list)  # each head, with its settings
     decoder: str | None = None  # from raw maps to boxes and scores: an ONNX model, in Base64
+    coordinates: int | None = None  # before a row's objectness, where that is not just a box
+    parents: Sequence[int] = field(default_factory=list)  # of each class in a tree; -1 for a root
+    states: Mapping[str, str] = field(default_factory=dict)  # inputs, each with its next value
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,18 @@ class Metadata(Decoding):
     @property
     def decoding(self) -> Decoding:
         return Decoding(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Decoding)})
+
+    def class_scores(self, scores: npt.NDArray[np.float32]) -> npt.NDArray[np.float32]:
+        """Return what a classifier is ranked by. In a class tree it gives shares of the parent."""
+        if len(self.parents) != scores.shape[-1]:
+            return scores
+        scores, above = scores.copy(), np.array(self.parents)
+        while (inner := above >= 0).any():  # each round doubles the length of the paths
+            scores[..., inner] *= scores[..., above[inner]]
+            above[inner] = above[above[inner]]
+        if "pjreddie" in self.dialects:  # its classifier ranks the leaves alone
+            scores[..., [parent for parent in self.parents if parent >= 0]] = 0
+        return scores
 
     def properties(self) -> dict[str, str]:
         return {

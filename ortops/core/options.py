@@ -12,6 +12,7 @@ from typing import Any, Literal, Self, TypeAlias, TypedDict, Unpack
 import numpy as np
 import numpy.typing as npt
 
+from ortops.core.data_files import is_data_file, names_file
 from ortops.core.files import Source
 from ortops.core.fingerprints import fingerprint, plugins
 from ortops.core.preprocess import Preprocess
@@ -215,6 +216,10 @@ def _settings(kind: Any, off: object) -> Any:
 
 
 def _labels(name: str, value: object) -> Path | bytes | tuple[str, ...]:
+    if isinstance(value, str | os.PathLike) and is_data_file(Path(value)):
+        if (names := names_file(Path(value))) is None:
+            raise ConversionError(f"{value}: this data file has no line 'names = ...'")
+        return names
     if isinstance(value, str | os.PathLike | bytes):
         return value if isinstance(value, bytes) else Path(value)
     if isinstance(value, Mapping) and value.keys() == set(range(len(value))):

@@ -250,7 +250,7 @@ def _result(
         )
     if metadata.task != "classification":
         return Outputs(answer)
-    scores = next(iter(answer.values()))[0].ravel()
+    scores = metadata.class_scores(next(iter(answer.values()))[0].ravel())
     best = best_classes(scores, top)
     return Classification(
         scores=scores[best], classes=best, all_scores=scores, names=names, picture=picture

@@ -46,12 +46,13 @@ class Case:
 
     def weights(self):
         """Return the bytes of the weights file."""
-        stored = self.definition.with_suffix(".caffemodel" if self.is_caffe else ".weights")
-        if stored.exists():
-            return stored.read_bytes()
+        for stored in map(self.definition.with_suffix, [".caffemodel", ".weights", ".pt"]):
+            if stored.exists():
+                return stored.read_bytes()
         if not self.is_caffe:
             return darknet_weights(
-                [v for _, arrays in self.layers() for a in arrays for v in a.flat]
+                [v for _, arrays in self.layers() for a in arrays for v in a.flat],
+                self.spec.get("version", (0, 2, 5)),
             )
         messages = [
             field(1, entry["name"].encode())

@@ -15,7 +15,8 @@ each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 def check(case, probes=False, **options):
     names, inputs = list(case.entries(probes)), case.inputs()
-    shapes = {name: list(tensor.shape) for name, tensor in inputs.items()}
+    pictures = inputs if case.is_caffe else ["data"]  # a Darknet net's other inputs are states
+    shapes = {name: list(inputs[name].shape) for name in pictures}
     options["input_shapes"] = shapes
     if probes and case.spec.get("probes"):
         options["outputs"] = names

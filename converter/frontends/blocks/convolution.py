@@ -8,6 +8,7 @@ import numpy as np
 
 from ortops.converter.graph import Array, Tensor, current, op
 from ortops.converter.graph.checks import raises_below, require, size_of
+from ortops.converter.graph.shapes import nchw, reshape, transpose
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
@@ -16,6 +17,13 @@ def per_group(channels: int, groups: int) -> int:
     if channels % groups:
         raise ConversionError(f"{channels} channels cannot be divided into {groups} groups")
     return channels // groups
+
+
+def shuffle_channels(x: Tensor, groups: int) -> Tensor:
+    """Interleave the groups of a grouped convolution, as in ShuffleNet."""
+    batch, _, height, width = nchw(x)
+    grouped = reshape(x, [batch, groups, per_group(x.fixed(1), groups), height, width])
+    return reshape(transpose(grouped, 0, 2, 1, 3, 4), x.dims)
 
 
 def convolve(

@@ -10,7 +10,8 @@ import onnx_ir as ir
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.records import Record
 from ortops.converter.frontends.common.weights import Default
-from ortops.converter.graph import Array, Tensor
+from ortops.converter.graph import Array, Tensor, op
+from ortops.converter.graph.models import new_input
 from ortops.core.options import Options
 
 if TYPE_CHECKING:
@@ -48,6 +49,16 @@ class LayerContext:
     def note(self, **facts: Any) -> None:
         """Say how the outputs are to be read, in fields of `Decoding`."""
         self.lowering.decoding = replace(self.lowering.decoding, **facts)
+
+    def state(self, name: str, like: Tensor) -> Tensor:
+        """Add an input for what a recurrent layer keeps between calls, in the shape of `like`."""
+        state = new_input(f"{self.record.name}_{name}_in", like.shape or ())
+        self.lowering.model.graph.inputs.append(state)
+        return state
+
+    def keep(self, state: Tensor, following: Tensor) -> None:
+        """Add the output that the caller feeds as `state` in the next call."""
+        self.lowering.states[str(state.name)] = op.Identity(following)
 
     def warn(self, text: str) -> None:
         self.lowering.warnings.append(self.record.says(text))

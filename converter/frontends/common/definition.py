@@ -29,10 +29,11 @@ class Binding:
     arguments: dict[str, Any] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # problems, unless the user names the base
 
     @property
     def faults(self) -> tuple[int, int]:
-        return len(self.problems), len(self.warnings)
+        return len(self.problems), len(self.warnings) + len(self.doubts)
 
     @property
     def settings(self) -> Any:
@@ -81,7 +82,7 @@ class Definition(ABC):
         arguments, binder = self.read_fields(record, rule)
         if not (binder.problems or record.problems or rule.accepts(len(record.inputs))):
             binder.problems.append(record.says(f"it cannot take {len(record.inputs)} inputs"))
-        return Binding(rule, arguments, binder.problems, binder.warnings)
+        return Binding(rule, arguments, binder.problems, binder.warnings, binder.doubts)
 
     def role(self, record: Record) -> Role | None:
         rule = self.registry.any_rule(record.type)

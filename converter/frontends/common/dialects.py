@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ortops.converter.frontends.common.definition import Binding, Definition
 from ortops.converter.frontends.common.records import Record
@@ -18,6 +19,7 @@ class Clues:
     record: Record
     definition: Definition
     stored_shapes: list[tuple[int, ...]]  # of the layer's blobs; empty without a weights file
+    base_is_named: bool = False
 
 
 def never(clues: Clues) -> None:
@@ -34,6 +36,9 @@ class Chooser:
     5. The base's rule, if it can read all the layer's fields, and no fork's `maybe` holds.
     6. The one rule without a `when` that can read them.
 
+    A `whole_net` dialect replaces a rule of the base only by 2 to 4, and once the user has named
+    a dialect, no longer by 4.
+
     Where several rules remain, the layer is refused, and the message names them.
     """
 
@@ -49,14 +54,42 @@ class Chooser:
         self.identified = {
             fork: found
             for fork in self.base.forks.values()
-            if fork.evidence and (found := fork.evidence(definition))
+            if not (fork.whole_net and self.named)
+            and fork.evidence
+            and (found := fork.evidence(definition))
         }
         self.reasons = dict.fromkeys(names, "named by the user")
         for fork, found in self.identified.items():
             self.reasons.setdefault(fork.name, found)
 
+    @property
+    def picture_settings(self) -> dict[str, Any]:
+        forks = [*self.identified, *self.named]
+        return {key: value for fork in forks for key, value in fork.pictures.items()}
+
     def bind(self, record: Record) -> Binding:
+        binding = self._bind(record)
+        if self.base in self.named or record in self.definition.overrides:
+            return replace(binding, warnings=binding.warnings + binding.doubts)
+        advice = f'; if no fork is meant, say dialect="{self.base.name}" (--dialect)'
+        return replace(binding, problems=binding.problems + [d + advice for d in binding.doubts])
+
+    def _clues(self, record: Record) -> Clues:
+        stored = self.weights.stored_shapes(record)
+        return Clues(record, self.definition, stored, self.base in self.named)
+
+    def _meanings(self, record: Record) -> dict[Dialect, Rule]:
         rules = self.base.meanings(record.type)
+        return {
+            d: rule
+            for d, rule in rules.items()
+            if not (d.whole_net and self.base in rules)
+            or d in (*self.named, *self.identified)
+            or any(test and test(self._clues(record)) for test in (rule.when, rule.maybe))
+        }
+
+    def _bind(self, record: Record) -> Binding:
+        rules = self._meanings(record)
         own = self.definition.overrides.get(record)
         if own is None and self.base in rules and (len(rules) == 1 or rules[self.base].is_plugin):
             named = (rules[d] for d in self.named if d in rules and rules[d].is_plugin)
@@ -79,7 +112,7 @@ class Chooser:
         self, record: Record, rules: dict[Dialect, Rule], bind: Callable[[Dialect], Binding]
     ) -> dict[Dialect, str]:
         """Return the dialects that may be meant, each with its evidence."""
-        clues = Clues(record, self.definition, self.weights.stored_shapes(record))
+        clues = self._clues(record)
         # Naming the base settles doubts. It does not deny a field that only a fork has.
         for dialect in self.named:
             if dialect in rules and dialect is not self.base:
@@ -90,7 +123,7 @@ class Chooser:
         proven = proven or {d: found for d, found in self.identified.items() if d in rules}
         if proven:
             return {d: found for d, found in proven.items() if d in self.identified} or proven
-        open_to = [dialect for dialect, rule in rules.items() if not rule.when] or list(rules)
+        open_to = [d for d, rule in rules.items() if not (rule.when or d.whole_net)] or list(rules)
         if self.base in rules and not any(bind(self.base).faults):  # nearly every layer
             open_to = [self.base]
         faults = {dialect: bind(dialect).faults for dialect in open_to}

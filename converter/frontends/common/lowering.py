@@ -54,6 +54,7 @@ class Lowering:
         self.problems: dict[Record | None, list[str]] = {}  # None: the weights file as a whole
         self.warnings = list(definition.warnings)
         self.decoding = Decoding()
+        self.states: dict[str, Tensor] = {}  # the next value for each input that holds a state
         self.failed = False  # in a layer function
         self._last_versions = {b.name: b for record in definition.layers for b in record.outputs}
 
@@ -80,6 +81,9 @@ class Lowering:
                     builder.scope = blob.producer.name if blob.producer else name
                     self.model.graph.outputs.append(y := op.Identity(self.tensors[blob]))
                     y.name = name
+            for name, y in self.states.items():
+                self.model.graph.outputs.append(y)
+                y.name = name.removesuffix("_in") + "_out"
         if not self.problems and (mismatch := self.weights.mismatch(self.records)):
             self.problems[None] = [mismatch]
         return self
@@ -154,7 +158,7 @@ class Lowering:
             [name for name, blob in self.outputs.items() if blob not in self.tensors],
             list(itertools.chain(*self.problems.values())),
             self.warnings,
-            self.definition.picture_settings(),
+            self.definition.picture_settings() | self.chooser.picture_settings,
             files=self.definition.files,
         )
         self.layers.clear()  # each refers to this lowering, which would keep the weights alive
@@ -179,12 +183,13 @@ class Lowering:
 
     def _decoding(self) -> Decoding:
         """Work out what the net is for, from the roles of the layers that give its outputs."""
+        self.decoding = replace(self.decoding, states={x: y.name for x, y in self.states.items()})
         heads, tables, classes = [], [], self.decoding.classes
         in_pixels = (self.decoding.suppression or {}).get("inclusive")  # a table runs from 0 to 1
         for name, blob in self.outputs.items():
             rule = self.bindings[blob.producer].rule if blob.producer else None
             role, x = rule and rule.role, self.tensors[blob]
-            if role == "head" and x.rank == 3:
+            if role == "head" and x.rank == 3 and not self.decoding.coordinates:
                 heads.append(name)
                 classes = x.fixed(2) - 5
             elif role == "detections" and x.rank == 4 and x.sizes[3] == 7 and not in_pixels:

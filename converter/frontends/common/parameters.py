@@ -70,6 +70,7 @@ class Binder(ABC):
         self.record = record
         self.problems: list[str] = []
         self.warnings: list[str] = []
+        self.doubts: list[str] = []  # what the framework ignores, though some fork may not
 
     @abstractmethod
     def single(self, key: str, entries: list[Entry]) -> Entry:

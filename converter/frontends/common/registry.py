@@ -61,6 +61,8 @@ class Dialect(Mapping[str, Rule]):
         self, framework: str, name: str, evidence: NetEvidence | None = None, likely: bool = False
     ) -> None:
         self.framework, self.name, self.evidence, self.likely = framework, name, evidence, likely
+        self.whole_net = False
+        self.pictures: Mapping[str, Any] = {}
         self._rules: dict[str, Rule] = {}
 
     def __call__(
@@ -115,11 +117,22 @@ class Registry(Dialect):
         self.forks: dict[str, Dialect] = {}
 
     def dialect(
-        self, name: str, *, evidence: NetEvidence | None = None, likely: bool = False
+        self,
+        name: str,
+        *,
+        evidence: NetEvidence | None = None,
+        likely: bool = False,
+        whole_net: bool = False,
+        pictures: Mapping[str, Any] | None = None,
     ) -> Dialect:
-        """Start a fork's set of layers. `likely` names it first where several may be meant."""
-        self.forks[name.lower()] = Dialect(self.framework, name.lower(), evidence, likely)
-        return self.forks[name.lower()]
+        """Start a fork's set of layers. `likely` names it first where several may be meant.
+
+        With `whole_net`, a layer's fields alone never make its rule replace the base's.
+        `pictures` holds settings of `Preprocess` for a net that is named or identified as its own.
+        """
+        fork = self.forks[name.lower()] = Dialect(self.framework, name.lower(), evidence, likely)
+        fork.whole_net, fork.pictures = whole_net, pictures or {}
+        return fork
 
     def meanings(self, layer_type: str) -> dict[Dialect, Rule]:
         """Return every rule for a type, the base's first."""

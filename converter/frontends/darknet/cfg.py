@@ -17,6 +17,11 @@ _NUMBERS = {
 }
 # Darknet falls back to these for a word that it does not know, so a comment cannot alter them.
 _FALLBACK_WORDS = ("relu", "default", "center")
+# What forks call the settings that change a layer's result, often without changing its weights.
+_FORKS_KEYS = re.compile(
+    r"(?i)stride|kernel|k_?size|size_?[hwxyl]|pad|dilat|slope|eps$|epsilon|quant|weight_from"
+    r"|^(scale_?xy|mode|bilinear)$"
+)
 
 
 def parse(text: str, file: str) -> list[Record]:
@@ -49,6 +54,19 @@ def referenced(earlier: Sequence[Record], reference: int) -> Record:
     return earlier[reference]
 
 
+def number(record: Record, key: str, default: int) -> int:
+    """Look at a whole number. A bad one is reported when the layer's fields are read."""
+    try:
+        return int(DarknetBinder(record).read(key, int, record.fields[key]))
+    except (KeyError, ValueError):
+        return default
+
+
+def word(record: Record, key: str) -> str:
+    """Look at a value as it is written, without a comment."""
+    return _split_comment(record.fields[key][0])[0] if key in record.fields else ""
+
+
 def _split_comment(entry: Entry) -> tuple[str, str]:
     value, *comment = re.split("[#;]", str(entry.value), maxsplit=1)
     return value, "#" + comment[0] if comment else ""
@@ -77,8 +95,13 @@ class DarknetBinder(Binder):
         return [Entry(item or "0", entry.line) for item in value.split(",")]
 
     def unknown(self, key: str, line: int, hint: str) -> None:
-        text = f"Darknet ignores the key {key[:80]!r} here, and so does ortops.{hint}"
-        self.warnings.append(self.record.says(text, line))
+        is_familiar = key.endswith("=") or (key == "pad" and "pool" in self.record.type)
+        if self.record.inputs and _FORKS_KEYS.search(key) and not is_familiar:
+            text = f"Darknet ignores the key {key[:80]!r} here, but a fork may compute by it"
+            self.doubts.append(self.record.says(text, line))
+        else:
+            text = f"Darknet ignores the key {key[:80]!r} here, and so does ortops.{hint}"
+            self.warnings.append(self.record.says(text, line))
 
     def scalar(self, kind: Any, entry: Entry) -> Any:
         value, comment = _split_comment(entry)
@@ -96,5 +119,7 @@ class DarknetBinder(Binder):
             raise ValueError(f"{value[:40]!r} is not a number in range")
         if value[number.end() :].strip(".0f"):
             text = f"Darknet reads {value[:40]!r} as {number[0]}"
-            self.warnings.append(self.record.says(text, entry.line))
+            is_list = len(set(value.rstrip(",").split(","))) > 1 and kind is not float
+            notes = self.doubts if is_list and self.record.inputs else self.warnings
+            notes.append(self.record.says(text, entry.line))
         return float(number[0]) if kind is float else kind(int(number[0]))

@@ -13,7 +13,13 @@ from ortops.converter.frontends.common.records import Blob, Record
 from ortops.converter.frontends.common.registry import Rule, darknet_layer
 from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.frontends.darknet import cfg
+from ortops.converter.frontends.darknet.checkpoint import (
+    CheckpointWeights,
+    is_checkpoint,
+    read_state,
+)
 from ortops.converter.frontends.darknet.weights import DarknetWeights, Stream
+from ortops.converter.graph import Array
 from ortops.core.files import File
 from ortops.core.options import Options, Shape
 from ortops.errors import ConversionError
@@ -29,6 +35,8 @@ _TRAINING_IN_NET = """
     steps subdivisions time_steps track try_fix_nan unsupervised use_cuda_graph
     weights_reject_freq workspace_size_limit_MB
 """
+# Forks read these. None changes a layer's result that the layer's own keys do not show.
+_FORKS_IN_NET = "conf_thresh embedding_dim num_keypoints test_height test_width"
 _TRAINING_IN_LAYER = """
     burnin_update clip dont_update dontsave learning_rate onlyforward smooth stopbackward stream
     train_only_bn truth wait_stream
@@ -62,6 +70,19 @@ class DarknetDefinition(Definition):
     framework = "darknet"
     registry = darknet_layer
 
+    header: Record | None = None  # the [net] section
+
+    @functools.cached_property
+    def checkpoint(self) -> dict[str, Array]:
+        """The tensors of a weights file that is PyTorch's."""
+        file = self.weights_file
+        return read_state(file) if file and is_checkpoint(file) else {}
+
+    @functools.cached_property
+    def weights_version(self) -> tuple[int, ...]:
+        file = self.weights_file
+        return Stream.open(file, lambda: None).version if file and not self.checkpoint else ()
+
     def needed(self, outputs: Iterable[Blob]) -> list[Record]:
         """Weights have no names, so a layer's place in the file depends on all before it."""
         if (outputs := set(outputs)).issuperset(self.outputs):
@@ -86,6 +107,9 @@ class DarknetDefinition(Definition):
     def weights(self, options: Options) -> Weights:
         if self.weights_file is None:
             return _Absent(None, options.blobs)
+        if self.checkpoint:
+            given = options.blobs or {}
+            return CheckpointWeights(self.weights_file, self.checkpoint, self.layers, given)
 
         @functools.cache
         def counted() -> DarknetWeights:
@@ -102,6 +126,12 @@ class DarknetDefinition(Definition):
         return DarknetWeights(stream, options.blobs, self.layers[-1] if self.layers else None)
 
 
+def header_has(definition: Definition, key: str) -> str | None:
+    """Find evidence of a fork: a key in [net]."""
+    header = definition.header if isinstance(definition, DarknetDefinition) else None
+    return f"{key} in [net]" if header and header.has(key) else None
+
+
 class _Absent(DarknetWeights):
     def take(self, record: Record, index: int, shape: tuple[int, ...], default: Any) -> Any:
         if (given := self.from_user(record, index, shape)) is None:
@@ -114,10 +144,12 @@ def read(file: File, weights: File | None) -> DarknetDefinition:
     if first.type.lower() not in ("net", "network"):
         raise ConversionError(f"{file.name}:{first.line}: the first section must be [net]")
     binder = cfg.DarknetBinder(first)
-    header = _Header(**binder.bind(_Header, first.fields, _TRAINING_IN_NET.split()))
+    header = _Header(
+        **binder.bind(_Header, first.fields, f"{_TRAINING_IN_NET} {_FORKS_IN_NET}".split())
+    )
     if binder.problems:
         raise ConversionError(*binder.problems)
-    net = DarknetDefinition(file, weights_file=weights, warnings=binder.warnings)
+    net = DarknetDefinition(file, weights_file=weights, warnings=binder.warnings, header=first)
     net.inputs[previous := Blob("data")] = header.shape
     net.declared = {"data": header.shape} if header.shape else {}
     has_old_reorg = any(record.type.lower() == "reorg_old" for record in sections)
@@ -125,10 +157,13 @@ def read(file: File, weights: File | None) -> DarknetDefinition:
         if has_old_reorg and record.type.lower() == "reorg":
             problem = "beside [reorg_old] it is ambiguous; write [reorg3d] for space-to-depth"
             record.problems.append(record.says(problem))
+        for entries in record.fields.values():  # JDE's "$key" stands for a value in [net]
+            if str(entries[0].value).startswith("$"):
+                entries[:] = first.fields.get(str(entries[0].value)[1:], entries)
         if rule := darknet_layer.any_rule(record.type):
             record.type = rule.types[0]
         record.name = f"{'conv' if record.type == 'convolutional' else record.type.lower()}_{index}"
-        record.inputs = [previous] * (record.type != "route") + _sources(
+        record.inputs = [previous] * (_reference_key(record) != "layers") + _sources(
             record, net.layers, net.warnings
         )
         record.outputs = [previous := Blob(record.name, record)]
@@ -161,7 +196,9 @@ def _sources(record: Record, earlier: list[Record], warnings: list[str]) -> list
 
 def _reference_key(record: Record) -> str | None:
     """A layer that needs more than the previous one's output names its sources in `from`."""
-    if record.type == "route":
+    if record.type.startswith("route") and darknet_layer.any_rule(record.type):
         return "layers"
-    rule = darknet_layer.any_rule(record.type)
-    return "from" if rule and not rule.accepts(1) else None
+    rules = darknet_layer.meanings(record.type).values()
+    if "from" in record.fields and any(rule.accepts(2) for rule in rules):
+        return "from"
+    return "from" if rules and not any(rule.accepts(1) for rule in rules) else None

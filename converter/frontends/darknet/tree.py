@@ -2,23 +2,24 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ortops.converter.frontends.common.definition import Definition
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.shapes import concat, flatten, pad
+from ortops.converter.graph.shapes import cast, concat, flatten, pad, reduce, split
 from ortops.errors import ConversionError
 
 
 @dataclass(frozen=True)
 class Tree:
-    parents: list[int]
+    parents: Sequence[int]
 
     @classmethod
-    def read(cls, name: str, cfg: Definition, classes: int) -> "Tree":
-        file, parents = cfg.side_file(name, "tree"), []
+    def read(cls, name: str, layer: LayerContext, classes: int) -> "Tree":
+        file, parents = layer.definition.side_file(name, "tree"), []
         for index, line in enumerate(file.text().rstrip().split("\n")):
             parent = (line.split()[1:] or ["-1"])[0]
             if not parent.removeprefix("-").isdecimal() or not -1 <= int(parent) < index:
@@ -28,6 +29,7 @@ class Tree:
             parents.append(int(parent))
         if len(parents) != classes:
             raise ConversionError(f"{file.name} lists {len(parents)} classes, not {classes}")
+        layer.note(parents=parents)
         return cls(parents)
 
     def softmax(self, x: Tensor) -> Tensor:
@@ -42,10 +44,30 @@ class Tree:
         return op.Gather(concat(parts, -1), order, axis=-1)
 
     def probabilities(self, x: Tensor) -> Tensor:
+        return self.along_paths(self.softmax(x))
+
+    def along_paths(self, x: Tensor) -> Tensor:
         """Multiply along each path to the root, doubling the span in every round."""
         root = len(self.parents)
         above = np.array([*self.parents, -1]) % (root + 1)
-        paths = pad(self.softmax(x), [0], [1], 1.0)
+        paths = pad(x, [0], [1], 1.0)
         while (above != root).any():
             paths, above = paths * op.Gather(paths, above, axis=-1), above[above]
         return op.Slice(paths, [0], [root], [-1])
+
+    def one_class(self, head: Tensor, threshold: float, *, pjreddie: bool) -> Tensor:
+        """Keep one score in each of a head's rows, as Darknet's detector does.
+
+        AlexeyAB's takes the deepest class over 0.5, and scores it without the objectness.
+        pjreddie's multiplies along the path once more, falls back to the best root, and scores it
+        by the objectness alone.
+        """
+        box, objectness, scores = split(head, [4, 1, len(self.parents)], 2)
+        chances = scores / op.Max(objectness, 1e-30)
+        depth_order = np.arange(2, len(self.parents) + 2, dtype=np.float32)  # children come later
+        ranks = cast((self.along_paths(chances) if pjreddie else chances) > 0.5) * depth_order
+        if pjreddie:
+            ranks = ranks + chances * (np.array(self.parents) < 0).astype(np.float32)
+        chosen = cast(op.Equal(ranks, op.Max(reduce("Max", ranks, [2]), 1e-30)))
+        scores = chosen * (objectness if pjreddie else chances) * cast(objectness > threshold)
+        return concat([box, objectness, scores], 2)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.records import Record
 from ortops.converter.frontends.common.weights import Default, Supplied, Weights, blank, fit
-from ortops.converter.frontends.darknet.cfg import DarknetBinder
+from ortops.converter.frontends.darknet.cfg import number
 from ortops.converter.graph import Array
 from ortops.core.files import File
 from ortops.errors import ConversionError
@@ -22,6 +23,7 @@ class Stream:
     file: File
     start: int
     transposed: bool = False  # connected matrices, in files from before 2016
+    version: tuple[int, ...] = ()
     batchnorm_bias: bool = True  # pjreddie's [batchnorm] stores none
 
     @property
@@ -33,17 +35,30 @@ class Stream:
         if file.size < 16:
             raise ConversionError(f"{file.name}: it is truncated, with {file.size} bytes")
         major, minor, revision = struct.unpack("<iii", file.read(12))
-        if not all(0 <= number < 100_000 for number in (major, minor, revision)):
+        if not all(0 <= part < 100_000 for part in (major, minor, revision)):
             raise ConversionError(f"{file.name}: it does not start like a Darknet weights file")
         if max(major, minor) > 1000:  # the forks disagree on the width of the counter here
             short = file.size - 16 == 4 * (needed() or -1)
             return cls(file, 16 if short else 20, transposed=True)
-        return cls(file, 20 if major * 10 + minor >= 2 else 16)
+        return cls(file, 20 if major * 10 + minor >= 2 else 16, version=(major, minor, revision))
 
 
-def _number(record: Record, key: str, default: int) -> int:
-    entries = record.fields.get(key)
-    return int(DarknetBinder(record).read(key, int, entries)) if entries else default
+def stream_of(layer: LayerContext) -> Stream | None:
+    weights = layer.lowering.weights
+    return weights.stream if isinstance(weights, DarknetWeights) else None
+
+
+def unsaved(layer: LayerContext, *shape: int) -> Array:
+    """Return a blob that a PyTorch trainer learns, but leaves out of a .weights file."""
+    if stream_of(layer) is None:
+        return layer.weights(*shape)
+    if (given := layer.lowering.weights.from_user(layer.record, len(layer.blobs), shape)) is None:
+        raise ConversionError(
+            "its trainer leaves some of this layer's weights out of a .weights file; "
+            "give the .pt checkpoint instead, or supply them with blobs="
+        )
+    layer.blobs.append(given)
+    return given
 
 
 class DarknetWeights(Weights):
@@ -66,7 +81,7 @@ class DarknetWeights(Weights):
         self, record: Record, index: int, shape: tuple[int, ...], default: Default | None
     ) -> Array:
         given = self.from_user(record, index, shape)
-        if _number(record, "dontload", 0) or (default and _number(record, "dontloadscales", 0)):
+        if number(record, "dontload", 0) or (default and number(record, "dontloadscales", 0)):
             if given is None and default is None and self.stream:
                 raise ConversionError(
                     "dontload=1 leaves its weights random; remove it, or supply them with blobs="
@@ -114,7 +129,7 @@ class DarknetWeights(Weights):
         for head in layers:
             before = head.inputs[0].producer if head.inputs else None
             if head.type in ("yolo", "region", "Gaussian_yolo") and before in self.counts:
-                classes, width = _number(head, "classes", 20), _number(before, "filters", 1)
+                classes, width = number(head, "classes", 20), number(before, "filters", 1)
                 fields = 9 if head.type == "Gaussian_yolo" else 5
                 anchors = width // (fields + classes)
                 per_class += anchors * self.counts[before] // width

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from ortops.converter.conversion import Conversion
 from ortops.converter.frontends.blocks.suppression import corners
+from ortops.converter.frontends.darknet.tree import Tree
 from ortops.converter.graph import Tensor, building, op
 from ortops.converter.graph.builder import layer_of
 from ortops.converter.graph.models import values_by_name
@@ -19,6 +20,8 @@ from ortops.converter.passes.deploy import raw, ultralytics
 from ortops.core.options import Layout, Options
 from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
+
+_USUAL_THRESHOLD = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,12 @@ def expose_boxes(conversion: Conversion, options: Options) -> Arrangement | None
     layout = options.layout or (None if wants_table else decoding.layout)
     if not (layout or wants_table or (decoding.detections and not decoding.heads)):
         return None
+    threshold = _trees_threshold(conversion, options)
     if decoding.decoder:
         raw.append_decoder(conversion)
     with building(graph) as builder:
         builder.scope = "boxes"
-        if (parts := _parts(conversion, decoding.maps)) is None:
+        if (parts := _parts(conversion, decoding.maps, threshold)) is None:
             conversion.decoding = replace(conversion.decoding, boxes=None, scores=None)
             _check_nothing_is_asked(conversion, options)
             return None
@@ -62,7 +66,9 @@ def expose_boxes(conversion: Conversion, options: Options) -> Arrangement | None
         arrangement = replace(arrangement, name=decoding.replaced[0])
     graph.outputs[:] = [boxes, scores, *maps, *others]
 
-    usual = Suppression(0.45, score_threshold=0.25, distance_power=decoding.distance_power)
+    usual = Suppression(
+        0.45, score_threshold=_USUAL_THRESHOLD, distance_power=decoding.distance_power
+    )
     own = asdict(usual) if decoding.heads else decoding.suppression
     conversion.decoding = replace(
         conversion.decoding,
@@ -78,8 +84,20 @@ def expose_boxes(conversion: Conversion, options: Options) -> Arrangement | None
     return arrangement
 
 
+def _trees_threshold(conversion: Conversion, options: Options) -> float:
+    """A class tree's scores lack the objectness, so its threshold is built into them."""
+    held = conversion.decoding.suppression.get("score_threshold")
+    wanted = options.nms.score_threshold if options.nms else None
+    if conversion.decoding.parents and None not in (held, wanted) and held != wanted:
+        raise ConversionError(
+            f"with a class tree, this file's score threshold of {held} is fixed; "
+            "convert it from its cfg again"
+        )
+    return _USUAL_THRESHOLD if wanted is None else wanted
+
+
 def _parts(
-    conversion: Conversion, maps: Sequence[Mapping[str, Any]]
+    conversion: Conversion, maps: Sequence[Mapping[str, Any]], threshold: float
 ) -> tuple[Tensor, Tensor, Sequence[ir.Value]] | None:
     """Return the boxes, the scores, and the outputs that stand for them now."""
     graph, decoding = conversion.model.graph, conversion.decoding
@@ -88,7 +106,11 @@ def _parts(
         heads = [values[name] for name in decoding.heads]
         if len({head.sizes[2] for head in heads}) > 1:
             raise ConversionError("its heads cannot be joined: their numbers of classes differ")
-        parts = [split(head, [2, 2, 1, head.fixed(2) - 5], 2) for head in heads]
+        rows = heads
+        if len(decoding.parents) == decoding.classes:
+            tree, pjreddie = Tree(decoding.parents), "pjreddie" in conversion.dialects
+            rows = [tree.one_class(head, threshold, pjreddie=pjreddie) for head in heads]
+        parts = [split(head, [2, 2, 1, head.fixed(2) - 5], 2) for head in rows]
         centre, size, scores = (concat([part[i] for part in parts], 1) for i in (0, 1, 3))
         return corners(centre, size), scores, heads
     if decoding.layout == "ultralytics":

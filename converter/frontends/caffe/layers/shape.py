@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ortops.converter.frontends.blocks import custom
 from ortops.converter.frontends.blocks.convolution import (
-    per_group,
+    shuffle_channels,
 )
 from ortops.converter.frontends.caffe.messages import BlobShape
 from ortops.converter.frontends.common.context import LayerContext
@@ -20,7 +20,6 @@ from ortops.converter.graph.shapes import (
     concat,
     flatten,
     narrow,
-    nchw,
     product,
     reshape,
     split,
@@ -140,10 +139,8 @@ def tile(x: Tensor, *, tiles: Count, axis: int = 1) -> Tensor:
 
 
 @caffe_layer("ShuffleChannel")
-def shuffle_channels(x: Tensor, *, group: Count = 1) -> Tensor:
-    batch, _, height, width = nchw(x)
-    groups = reshape(x, [batch, group, per_group(x.fixed(1), group), height, width])
-    return reshape(transpose(groups, 0, 2, 1, 3, 4), x.dims)
+def shuffle(x: Tensor, *, group: Count = 1) -> Tensor:
+    return shuffle_channels(x, group)
 
 
 @caffe_layer("BatchReindex")

@@ -1,5 +1,12 @@
 """One function per Darknet section, in files by family. Importing them registers them."""
 
-from ortops.converter.frontends.darknet.layers import activations, heads, joins, learned, spatial
+from ortops.converter.frontends.darknet.layers import (
+    activations,
+    heads,
+    joins,
+    learned,
+    recurrent,
+    spatial,
+)
 
-__all__ = ["activations", "heads", "joins", "learned", "spatial"]
+__all__ = ["activations", "heads", "joins", "learned", "recurrent", "spatial"]

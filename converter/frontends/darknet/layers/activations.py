@@ -76,13 +76,13 @@ def activate(x: Tensor, *, activation: Activation = "linear") -> Tensor:
     return ACTIVATIONS[activation](x)
 
 
-@darknet_layer("logistic")
-def logistic(x: Tensor) -> Tensor:
-    return op.Sigmoid(x)
-
-
 @darknet_layer("dropout", ignore="probability dropblock dropblock_size_rel dropblock_size_abs")
 @darknet_layer("cost", role="loss", ignore="type scale ratio noobj thresh")
+@darknet_layer(
+    "contrastive",
+    role="loss",
+    ignore="classes temperature yolo_layer cls_normalizer max_delta contrastive_neg_max",
+)
 @darknet_layer("empty", "silence")
 def unchanged(x: Tensor) -> Tensor:
     return x
@@ -102,17 +102,12 @@ def softmax(
         raise ConversionError("temperature must not be 0")
     x = flatten(x) / temperature
     if tree:
-        return Tree.read(tree, layer.definition, x.fixed(1)).softmax(x)
+        return Tree.read(tree, layer, x.fixed(1)).softmax(x)
     if groups == 1:
         return op.Softmax(x)
     batch, count = x.dims
     run = per_group(count, groups) if isinstance(count, int) else count // groups
     return reshape(op.Softmax(reshape(x, [batch, groups, run])), x.dims)
-
-
-@darknet_layer("l2norm")
-def l2norm(x: Tensor) -> Tensor:
-    return x / op.Sqrt(reduce("Sum", x * x, [1]))
 
 
 @darknet_layer("normalization", "lrn")

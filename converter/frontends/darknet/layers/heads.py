@@ -13,6 +13,8 @@ from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS
 from ortops.converter.frontends.darknet.tree import Tree
 from ortops.converter.graph import Array, Dim, Tensor, op
 from ortops.converter.graph.shapes import (
+    cast,
+    concat,
     flatten,
     nchw,
     reshape,
@@ -20,7 +22,7 @@ from ortops.converter.graph.shapes import (
 )
 from ortops.errors import ConversionError
 
-_TRAINING = """
+TRAINING = """
     absolute bias_match class_scale cls_normalizer coord_scale counters_per_class delta_normalizer
     dets_for_show dets_for_track embedding_layer focal_loss forced ignore_thresh iou_loss
     iou_normalizer iou_thresh iou_thresh_kind jitter label_smooth_eps log map mask_scale max
@@ -36,16 +38,37 @@ def _note(layer: LayerContext, nms_kind: str = "default", beta_nms: float = 0.6)
     layer.note(distance_power={"greedynms": 0.6, "diounms": beta_nms}.get(nms_kind))
 
 
-def _anchors(sizes: Sequence[float], num: int, mask: Sequence[int] = ()) -> Array:
+def listed_anchors(sizes: Sequence[float], num: int, mask: Sequence[int] = ()) -> Array:
     limits.check_parts(num, "anchors")
     return yolo.pick_anchors(sizes[: 2 * num] or [0.5] * 2 * num, mask or range(num))
 
 
-def _input_size(layer: LayerContext) -> Sequence[Dim]:
+def input_size(layer: LayerContext) -> Sequence[Dim]:
     return nchw(layer.lowering.tensors[next(iter(layer.lowering.shapes))])[2:]
 
 
-@darknet_layer("yolo", role="head", ignore=_TRAINING)
+def boxes_of(
+    x: Tensor, box: Tensor, anchors: Array, unit: Sequence[Dim], scale_x_y: float = 1.0
+) -> list[Tensor]:
+    """Decode the first four fields of a head whose map is `x`, into centre and size."""
+    offsets, growth = split(box, [2, 2], 3)
+    centre = yolo.centres(x, op.Sigmoid(offsets), scale_x_y)
+    return [centre, op.Exp(growth) * (anchors / cast(unit[::-1]))]
+
+
+def wide_rows(
+    layer: LayerContext, coordinates: Sequence[Tensor], objectness: Tensor, chances: Tensor | None
+) -> Tensor:
+    """Join the parts of a head that gives more than a box before its objectness.
+
+    Without `chances` it has one class, whose score is the objectness.
+    """
+    scores = objectness if chances is None else chances * objectness
+    layer.note(coordinates=sum(part.fixed(3) for part in coordinates), classes=scores.fixed(3))
+    return flatten(concat([*coordinates, objectness, scores], 3), 1, 3)
+
+
+@darknet_layer("yolo", role="head", ignore=TRAINING)
 def yolo_head(
     layer: LayerContext,
     x: Tensor,
@@ -60,11 +83,11 @@ def yolo_head(
     beta_nms: float = 0.6,
 ) -> Tensor:
     _note(layer, nms_kind, beta_nms)
-    sizes, unit = _anchors(anchors, num, mask), _input_size(layer)
+    sizes, unit = listed_anchors(anchors, num, mask), input_size(layer)
     return yolo.decode(x, sizes, unit, classes, scale_x_y=scale_x_y, squared=new_coords)
 
 
-@darknet_layer("Gaussian_yolo", role="head", ignore=_TRAINING)
+@darknet_layer("Gaussian_yolo", role="head", ignore=TRAINING)
 def gaussian_head(
     layer: LayerContext,
     x: Tensor,
@@ -80,11 +103,11 @@ def gaussian_head(
 ) -> Tensor:
     _note(layer, nms_kind, beta_nms)
     shift = {"center": 0, "left_top": 0.5, "right_bottom": -0.5}[yolo_point]
-    sizes, unit = _anchors(anchors, num, mask), _input_size(layer)
+    sizes, unit = listed_anchors(anchors, num, mask), input_size(layer)
     return yolo.decode_gaussian(x, sizes, unit, classes, scale_x_y, shift)
 
 
-@darknet_layer("region", role="head", ignore=f"{_TRAINING} sqrt")
+@darknet_layer("region", role="head", ignore=f"{TRAINING} sqrt")
 def region(
     layer: LayerContext,
     x: Tensor,
@@ -103,11 +126,11 @@ def region(
     _note(layer)
     classify = op.Softmax if softmax else ACTIVATIONS["linear"]
     if tree:
-        classify = Tree.read(tree, layer.definition, classes).probabilities
-    return yolo.decode(x, _anchors(anchors, num), x.dims[2:], classes, classify)
+        classify = Tree.read(tree, layer, classes).probabilities
+    return yolo.decode(x, listed_anchors(anchors, num), x.dims[2:], classes, classify)
 
 
-@darknet_layer("detection", role="head", ignore=_TRAINING)
+@darknet_layer("detection", role="head", ignore=TRAINING)
 def detection(
     layer: LayerContext,
     x: Tensor,

@@ -3,25 +3,26 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ortops.converter.frontends.blocks.convolution import (
-    batch_norm,
-    convolve,
-    deconvolve,
-    per_group,
     unfold,
 )
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
 from ortops.converter.frontends.common.registry import darknet_layer
-from ortops.converter.frontends.common.weights import blank
 from ortops.converter.frontends.darknet import cfg
+from ortops.converter.frontends.darknet.filters import (
+    Dense,
+    Filters,
+    kernel_shape,
+    normalized,
+    read_statistics,
+)
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS, Activation, as_map
 from ortops.converter.frontends.darknet.layers.spatial import blur, strides_of
-from ortops.converter.frontends.darknet.weights import DarknetWeights, Stream
-from ortops.converter.graph import Array, Tensor, op
+from ortops.converter.frontends.darknet.weights import stream_of
+from ortops.converter.graph import Tensor, op, shapes
 from ortops.converter.graph.shapes import (
+    cast,
     expand,
     flatten,
     reshape,
@@ -30,35 +31,34 @@ from ortops.converter.graph.shapes import (
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
-_EPSILON = 1e-5
 
-
-def _stream(layer: LayerContext) -> Stream | None:
-    weights = layer.lowering.weights
-    return weights.stream if isinstance(weights, DarknetWeights) else None
-
-
-def _zeros(shape: tuple[int, ...]) -> Array:
-    return np.broadcast_to(np.float32(0), shape)
-
-
-def _statistics(layer: LayerContext, count: int) -> list[Array]:
-    """Read scale, mean and variance, which start as 1, 0 and 0 where the cfg skips them."""
-    return [layer.weights(count, default=start) for start in (blank, _zeros, _zeros)]
-
-
-def _normalized(x: Tensor, bias: Array | float, statistics: Sequence[Array]) -> Tensor:
-    scale, mean, variance = statistics
-    return batch_norm(x, mean, variance, _EPSILON, scale, bias)
-
-
-def _shared_blobs(layer: LayerContext, reference: int, sizes: list[int]) -> list[Array]:
+def _shared(layer: LayerContext, reference: int, shape: Sequence[int], normalize: bool) -> Filters:
     records = layer.definition.layers
     owner = cfg.referenced(records[: records.index(layer.record)], reference)
     blobs = layer.lowering.layers[owner].blobs
-    if [blob.size for blob in blobs] != sizes:
+    if [blob.size for blob in blobs] != [shape[0]] * (1 + 3 * normalize) + [math.prod(shape)]:
         raise ConversionError(f"share_index={reference} names a layer with other weights")
-    return blobs
+    bias, *statistics, stored = blobs
+    return Filters(bias, statistics, (stored.T if stored.ndim == 2 else stored).reshape(shape))
+
+
+def window_of(
+    size: int, strides: Sequence[int], pad: bool, padding: int, dilation: int = 1
+) -> Window:
+    padding, dilation = size // 2 if pad else padding, dilation if size > 1 else 1
+    if dilation > 1 and 2 * padding != size - 1:  # it sizes the output as if without dilation
+        raise ConversionError("with dilation, Darknet is coherent only at an odd size with pad=1")
+    return Window([size] * 2, strides, [padding * dilation] * 2, dilations=[dilation] * 2)
+
+
+def signs(x: Tensor) -> Tensor:
+    return cast(x > 0) * 2 - 1
+
+
+def _is_joined(layer: LayerContext) -> bool:
+    joins = ("route", "shortcut", "scale_channels", "sam")
+    readers = (record for record in layer.definition.layers if record.type in joins)
+    return any(blob.producer is layer.record for record in readers for blob in record.inputs)
 
 
 @darknet_layer(
@@ -85,53 +85,38 @@ def convolutional(
     antialiasing: Amount = 0,
     flipped: bool = False,
     share_index: int | None = None,
-    binary: Unsupported = False,
-    xnor: Unsupported = False,
-    bin_output: Unsupported = False,
+    binary: bool = False,
+    xnor: bool = False,
+    bin_output: bool = False,
     coordconv: Unsupported = False,
 ) -> Tensor:
-    x, groups, normalize = as_map(x), groups or 1, batch_normalize or cbn
-    per_group(filters, groups)
-    shape = (filters, per_group(x.fixed(1), groups), size, size)
+    x, normalize = as_map(x), batch_normalize or cbn
+    shape = kernel_shape(x.fixed(1), filters, size, groups or 1)
     if share_index is None:
-        bias = layer.weights(filters)
-        statistics = _statistics(layer, filters) if normalize else []
-        stored = layer.weights(*((math.prod(shape[1:]), filters) if flipped else shape))
+        weights = Filters.read(layer, shape, normalize, flipped)
     else:
-        sizes = [filters] * (1 + 3 * normalize) + [math.prod(shape)]
-        bias, *statistics, stored = _shared_blobs(layer, share_index, sizes)
-    kernel = stored.T.reshape(shape) if stored.ndim == 2 else stored.reshape(shape)
-
-    strides, dilation = strides_of(stride, stride_y, stride_x), dilation if size > 1 else 1
-    padding = size // 2 if pad else padding
-    if dilation > 1 and 2 * padding != size - 1:  # it sizes the output as if without dilation
-        raise ConversionError("with dilation, Darknet is coherent only at an odd size with pad=1")
-    pads = [padding * dilation] * 2
-    window = Window([size] * 2, [1, 1] if antialiasing else strides, pads, pads, [dilation] * 2)
-    y = convolve(x, kernel, None if normalize else bias, window, groups)
-    y = ACTIVATIONS[activation](_normalized(y, bias, statistics) if normalize else y)
+        weights = _shared(layer, share_index, shape, normalize)
+    strides = strides_of(stride, stride_y, stride_x)
+    window = window_of(size, [1, 1] if antialiasing else strides, pad, padding, dilation)
+    if xnor:
+        if groups > 1 or antialiasing or max(window.dilations) > 1 or strides[0] != strides[1]:
+            raise ConversionError(
+                "with xnor, Darknet is coherent only without groups, dilation, antialiasing "
+                "and unequal strides"
+            )
+        # Its bit kernels have no zero, so the padding counts as -1.
+        x = signs(shapes.pad(x, window.before, window.after))
+        window = Window(window.kernel, window.strides)
+        if bin_output and not _is_joined(layer):
+            activation = "linear"
+    y = ACTIVATIONS[activation]((weights.binarized() if binary or xnor else weights)(x, window))
     return blur(y, antialiasing, strides) if antialiasing else y
 
 
-@darknet_layer("deconvolutional", "deconv")
-def deconvolutional(
-    layer: LayerContext,
-    x: Tensor,
-    *,
-    filters: Count = 1,
-    size: Count = 1,
-    stride: Count = 1,
-    pad: bool = False,
-    padding: Amount = 0,
-    activation: Activation = "logistic",
-    batch_normalize: bool = False,
-) -> Tensor:
-    x, bias = as_map(x), layer.weights(filters)
-    statistics = _statistics(layer, filters) if batch_normalize else []
-    kernel = layer.weights(x.fixed(1), filters, size, size)
-    window = Window.square(size, stride, size // 2 if pad else padding)
-    y = deconvolve(x, kernel, None if statistics else bias, window)
-    return ACTIVATIONS[activation](_normalized(y, bias, statistics) if statistics else y)
+def flat_input(layer: LayerContext, x: Tensor) -> tuple[Tensor, int]:
+    """Return a dense layer's input as rows, and their length."""
+    layer.ties_size(x, slice(1, None))
+    return flatten(x), math.prod(layer.declared_sizes())
 
 
 @darknet_layer("connected", "conn")
@@ -143,17 +128,8 @@ def connected(
     activation: Activation = "logistic",
     batch_normalize: bool = False,
 ) -> Tensor:
-    layer.ties_size(x, slice(1, None))
-    inputs, stream = math.prod(layer.declared_sizes()), _stream(layer)
-    transposed = stream is not None and stream.transposed
-    bias = layer.weights(output)
-    matrix = layer.weights(*((inputs, output) if transposed else (output, inputs)))
-    if batch_normalize:
-        y = op.Gemm(flatten(x), matrix, transB=int(not transposed))
-        y = _normalized(y, bias, _statistics(layer, output))
-    else:
-        y = op.Gemm(flatten(x), matrix, bias, transB=int(not transposed))
-    return ACTIVATIONS[activation](y)
+    x, inputs = flat_input(layer, x)
+    return ACTIVATIONS[activation](Dense.read(layer, inputs, output, batch_normalize)(x))
 
 
 @darknet_layer("local")
@@ -182,9 +158,9 @@ def local(
 
 @darknet_layer("batchnorm")
 def batchnorm(layer: LayerContext, x: Tensor) -> Tensor:
-    stream = _stream(layer)
+    stream = stream_of(layer)
     bias = layer.weights(x.fixed(1)) if stream is None or stream.batchnorm_bias else 0.0
-    return _normalized(x, bias, _statistics(layer, x.fixed(1)))
+    return normalized(x, bias, read_statistics(layer, x.fixed(1)))
 
 
 @darknet_layer("implicit", ignore="mean std")

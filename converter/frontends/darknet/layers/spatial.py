@@ -18,10 +18,8 @@ from ortops.converter.graph.shapes import (
     maximum,
     narrow,
     nchw,
-    pad,
     reduce,
     reshape,
-    transpose,
 )
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
@@ -40,7 +38,7 @@ def blur(x: Tensor, antialiasing: int, strides: Sequence[int]) -> Tensor:
     return convolve(x, kernel, None, window, groups=x.fixed(1))
 
 
-def _window(size: int, strides: Sequence[int], padding: int | None) -> Window:
+def pool_window(size: int, strides: Sequence[int], padding: int | None) -> Window:
     total = size - 1 if padding is None else padding
     return Window([size, size], strides, [total // 2] * 2, [total - total // 2] * 2)
 
@@ -65,7 +63,7 @@ def maxpool(
         runs = [batch, per_group(x.fixed(1), out_channels), out_channels, height, width]
         x = reduce("Max", reshape(x, runs), [1], keep=False)
     else:
-        x = max_pool(x, _window(size or stride, [1, 1] if antialiasing else strides, padding))
+        x = max_pool(x, pool_window(size or stride, [1, 1] if antialiasing else strides, padding))
     return blur(x, antialiasing, strides) if antialiasing else x
 
 
@@ -79,7 +77,7 @@ def local_avgpool(
     size: Count | None = None,
     padding: Amount | None = None,
 ) -> Tensor:
-    window = _window(size or stride, strides_of(stride, stride_y, stride_x), padding)
+    window = pool_window(size or stride, strides_of(stride, stride_y, stride_x), padding)
     return average_pool(as_map(x), window)
 
 
@@ -102,24 +100,8 @@ def upsample(x: Tensor, *, stride: int = 2, scale: float = 1.0) -> Tensor:
 
 
 @darknet_layer("reorg", "reorg_old")
-def reorg(
-    x: Tensor,
-    *,
-    stride: Count = 1,
-    reverse: bool = False,
-    flatten: bool = False,
-    extra: Amount = 0,
-) -> Tensor:
-    batch, channels, height, width = nchw(x := as_map(x))
-    if flatten and (extra or stride != 1):
-        raise ConversionError("flatten=1 is supported at stride 1, without extra")
-    if flatten and reverse:
-        return transpose(reshape(x, [batch, height, width, channels]), 0, 3, 1, 2)
-    if flatten:  # the buffer is put in pixel order, and keeps its shape
-        return reshape(transpose(x, 0, 2, 3, 1), x.dims)
-    if extra:
-        return pad(reshape(x, [batch, channels * height * width]), [0], [extra])
-    return custom.reorg(x, stride, reverse)
+def reorg(x: Tensor, *, stride: Count = 1, reverse: bool = False) -> Tensor:
+    return custom.reorg(as_map(x), stride, reverse)
 
 
 @darknet_layer("reorg3d")
