@@ -133,7 +133,13 @@ def _check_nothing_is_asked(conversion: Conversion, options: Options) -> None:
     decoding, rule = conversion.decoding, conversion.decoding.suppression
     if not decoding.detections and not rule:
         asked = "layout" if options.layout else "nms" if options.nms else "max_detections"
-        raise ConversionError(f"{asked}= needs a detection head or layer among the outputs")
+        wide = (
+            decoding.coordinates
+            and f", with plain boxes; these have {decoding.coordinates} coordinates"
+        )
+        raise ConversionError(
+            f"{asked}= needs a detection head or layer among the outputs{wide or ''}"
+        )
     if options.layout:
         raise ConversionError(
             "layout= needs one detection layer among the outputs, with boxes of four corners "
