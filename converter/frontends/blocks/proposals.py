@@ -63,9 +63,10 @@ class Proposals(NamedTuple):
         columns = [expand(images, [*self.scores.dims, 1]), self.boxes, unsqueeze(self.scores, 2)]
         return concat(columns, 2)
 
-    def rows(self, otherwise: Operand | None = None) -> Tensor:
-        """List the table's rows that are left, or else the rows of `otherwise`."""
-        return listed(flatten(self.table(), 0, 2), flatten(self.scores, 0) > LOWEST, otherwise)
+    def rows(self, otherwise: Sequence[float] | None = None) -> Tensor:
+        """List the table's rows that are left, or else the one row `otherwise`."""
+        spare = np.array([otherwise]) if otherwise else None
+        return listed(flatten(self.table(), 0, 2), flatten(self.scores, 0) > LOWEST, spare)
 
 
 def anchor_sizes(

@@ -1,6 +1,6 @@
 """Pool or sample a map inside regions, which are rows of a picture's index and four corners."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,10 +86,10 @@ class Tap(NamedTuple):
     weight: Tensor
 
 
-def linear_taps(positions: Tensor, size: Dim) -> list[Tap]:
-    """The outer pixels reach half a pixel past their centres. Beyond that a sample is zero."""
+def linear_taps(positions: Tensor, size: Dim, reach: float = 0.5) -> list[Tap]:
+    """The outer pixels reach this far past their centres. Beyond that a sample is zero."""
     last = cast([size - 1])
-    inside = cast(~(positions < -0.5) & ~(positions > last + 0.5))
+    inside = cast(~(positions < -reach) & ~(positions > last + reach))
     positions = op.Min(op.Relu(positions), last)
     low = op.Floor(positions)
     share = (positions - low) * inside
@@ -106,6 +106,21 @@ def mixed(pixels: Tensor, images: Tensor, rows: Sequence[Tap], columns: Sequence
             values = op.Gather(table, starts + unsqueeze(cast(column.pixel, INT64), 1))
             terms.append(values * (unsqueeze(row.weight, 2, 3) * unsqueeze(column.weight, 1, 3)))
     return op.Sum(*terms)
+
+
+def over_samples(
+    rows: Tensor, columns: Tensor, start: Tensor, step: Callable[..., Tensor]
+) -> Tensor:
+    """Fold `step(row, column, total)` over a grid as large as any region's `rows` and `columns`."""
+    height, width = (
+        cast(op.Ceil(op.Max(reduce("Max", flatten(x, 0), [0]), 1.0)), INT64)
+        for x in (rows, columns)
+    )
+
+    def visit(index: Tensor, total: Tensor) -> list[Tensor]:
+        return [step(cast(op.Div(index, width)), cast(op.Mod(index, width)), total)]
+
+    return loop(height * width, [start], visit)[0]
 
 
 def bilinear(x: Tensor, images: Tensor, ys: Tensor, xs: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The shapes of what data layers give, which a definition states only in part."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
@@ -93,3 +93,16 @@ def usable_shapes(declared: dict[Blob, Shape]) -> dict[Blob, Shape]:
         for shape in shapes.values():
             shape[0] = "N"
     return dict(shapes)
+
+
+def region_shapes(
+    inputs: Mapping[Blob, Shape | None], layers: Sequence[Record]
+) -> dict[Blob, Shape]:
+    """Fast R-CNN declares one dummy region, at times without its index, and is then fed many."""
+    pools = (record for record in layers if "ROI" in record.type.upper())
+    declared = {blob: inputs.get(blob) or () for record in pools for blob in record.inputs[1:2]}
+    return {
+        blob: [*SIDE_SHAPES["rois"], *shape[2:]]
+        for blob, shape in declared.items()
+        if tuple(shape[:2]) in ((1, 4), (1, 5))
+    }

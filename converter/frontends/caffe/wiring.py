@@ -174,6 +174,7 @@ class Wiring:
         self._shape_feeds(read)
         net.declared = {b.name: s for b, s in net.inputs.items() if s is not None}
         net.inputs |= feeds.usable_shapes({b: s for b, s in net.inputs.items() if s is not None})
+        net.inputs |= feeds.region_shapes(net.inputs, net.layers)
 
     def _feed_dummy_data(self) -> None:
         """In a net without inputs, DummyData stands where they would come in."""

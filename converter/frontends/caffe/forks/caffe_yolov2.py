@@ -10,6 +10,7 @@ from ortops.converter.frontends.blocks.tables import listed
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
+from ortops.converter.graph.checks import require_equal
 from ortops.converter.graph.shapes import (
     arange,
     cast,
@@ -18,6 +19,7 @@ from ortops.converter.graph.shapes import (
     nchw,
     pad,
     reduce,
+    reshape,
     split,
     unsqueeze,
 )
@@ -39,9 +41,12 @@ def detection_output(
     nms_threshold: float = 0.45,
 ) -> Tensor:
     """Rows end in centre and size. They are never sorted: an earlier cell suppresses a later."""
-    batch, _, height, width = nchw(x)
-    if (batch, height, width, coords) != (1, side, side, 4):
-        raise ConversionError(f"it takes 4 coords and one map of {side} by {side}, not {x.shape}")
+    if coords != 4:
+        raise ConversionError(f"it takes 4 coords, not {coords}")
+    shape = [1, x.fixed(1), side, side]
+    for size, wanted in zip(nchw(x), shape, strict=True):
+        require_equal(size, wanted, f"it takes one map of {side} by {side}, not {x.shape}")
+    x = reshape(x, shape)
     anchors = yolo.pick_anchors(biases, range(num_box))
     table = yolo.decode(x, anchors, [side, side], num_classes, op.Softmax)
     centre, size, _, scores = split(table, [2, 2, 1, num_classes], 2)

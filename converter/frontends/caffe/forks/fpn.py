@@ -46,7 +46,7 @@ def proposal(layer: LayerContext, image_info: Tensor, *maps: Tensor, feat_stride
         overhang = reduce("Max", ends - proposals.info(image_info, 1, 0), [2], keep=False)
         levels.append(found.without(flatten(expand(overhang, [ends.dims[0], len(anchors)]), 0) > 0))
     found = select(proposals.Proposals.joined(levels), image_info, _REGIONS)
-    rows = narrow(found.rows(otherwise=[[0, 0, 0, 16, 16, 0]]), 1, 0, 5)
+    rows = narrow(found.rows(otherwise=[0, 0, 0, 16, 16, 0]), 1, 0, 5)
     return op.Gather(rows, op.Mod(arange(_REGIONS), rows.dims[0]))
 
 

@@ -12,7 +12,7 @@ from ortops.converter.frontends.caffe.forks import py_faster_rcnn
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
-from ortops.converter.graph import Tensor, op
+from ortops.converter.graph import Dim, Tensor, op
 from ortops.converter.graph.shapes import (
     arange,
     cast,
@@ -67,10 +67,16 @@ def roi_warping(
 
 @mnc("MaskResize")
 def mask_resize(masks: Tensor, *, output_height: Count, output_width: Count) -> Tensor:
-    count, _, height, width = nchw(masks)
-    origin = cast([[0]])
-    ys = regions.steps(origin, cast([height]), output_height, output_height)
-    xs = regions.steps(origin, cast([width]), output_width, output_width)
+    return resized(masks, output_height, output_width)
+
+
+def resized(masks: Tensor, *sizes: Dim) -> Tensor:
+    """Resize bilinearly, with the upper left pixels aligned."""
+    count, _, *own = nchw(masks)
+    ys, xs = (
+        unsqueeze(cast(arange(size)) * (cast([old]) / cast([size])), 0)
+        for size, old in zip(sizes, own, strict=True)
+    )
     return regions.bilinear(masks, unsqueeze(arange(count), 1), ys, xs)
 
 

@@ -78,7 +78,7 @@ class Selection(Regression):
         """Return the corners for deltas of [N, cells, anchors, 4] on the map `x`."""
         if min(self.field_xyr, self.field_whr) <= 0:
             raise ConversionError("field_xyr and field_whr must be positive")
-        bounds = np.repeat(np.float32([1 / self.field_xyr, math.log(self.field_whr)]), 2)
+        bounds = np.repeat([1 / self.field_xyr, math.log(self.field_whr)], 2)
         deltas = op.Min(op.Max(self.restored(deltas), -bounds), bounds)
         centres = (yolo.cell_positions(*x.dims[2:]) + 0.5) * stride
         return flatten(proposals.moved(centres, anchors, deltas), 1, 3)
@@ -88,9 +88,9 @@ class Selection(Regression):
         overlap = Overlap(self.iou_thr, inclusive=inclusive, over=_OVER[self.nms_type])
         found = found.without(found.scores < self.fg_thr).best(self.max_nms_num)
         found = found.suppressed(overlap, self.max_post_nms_num)
-        tops = [narrow(found.rows(otherwise=[[0, 1, 1, 10, 10, 0]]), 1, 0, 5)]
+        tops = [narrow(found.rows(otherwise=[0, 1, 1, 10, 10, 0]), 1, 0, 5)]
         if layer.top_count > 1:
-            tops.append(found.rows(otherwise=[[0] * 6]))
+            tops.append(found.rows(otherwise=[0] * 6))
         return [unsqueeze(rows, 2, 3) for rows in tops]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ortops.converter.frontends.blocks import proposals, regions
+from ortops.converter.frontends.blocks.proposals import Proposals
 from ortops.converter.frontends.blocks.suppression import Overlap
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
@@ -12,10 +13,10 @@ from ortops.converter.graph import Tensor
 py_faster_rcnn = caffe_layer.dialect("py_faster_rcnn")
 
 
-def select(found: proposals.Proposals, image_info: Tensor, limit: int = 300) -> proposals.Proposals:
+def select(found: Proposals, image_info: Tensor, limit: int = 300, least: int = 16) -> Proposals:
     """These settings lie outside the definition, in the fork's config.py."""
     found = found.clipped(image_info)
-    found = found.without(found.smaller_than(proposals.info(image_info, 2) * 16))
+    found = found.without(found.smaller_than(proposals.info(image_info, 2) * least))
     return found.best(6000).suppressed(Overlap(0.7, inclusive=True), limit)
 
 

@@ -1,27 +1,56 @@
 """soeaver/py-RFCN-priv: a ROIAlign that takes the greatest of samples a pixel apart.
 
 Cambricon's has the same type and fields, so without a sampling_ratio the user has to choose.
+Its proposals show themselves by a base_size.
 """
 
-from ortops.converter.frontends.blocks import regions
+from collections.abc import Sequence
+
+from ortops.converter.frontends.blocks import proposals, regions
 from ortops.converter.frontends.blocks.pooling import LOWEST
+from ortops.converter.frontends.caffe.forks.py_faster_rcnn import select
+from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
+from ortops.converter.frontends.common.records import Record
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Dim, Tensor, op
-from ortops.converter.graph.loops import loop
 from ortops.converter.graph.shapes import (
-    INT64,
     cast,
     expand,
     narrow,
     nchw,
-    reduce,
     split,
     transpose,
     unsqueeze,
 )
 
 rfcn_priv = caffe_layer.dialect("rfcn_priv", likely=True)
+
+
+@rfcn_priv(
+    "Python:ProposalLayer",
+    when=lambda clues: "base_size" if _has_base_size(clues.record) else None,
+)
+def proposal(
+    layer: LayerContext,
+    scores: Tensor,
+    deltas: Tensor,
+    image_info: Tensor,
+    *,
+    feat_stride: Count,
+    base_size: Count = 16,
+    ratios: Sequence[float] = (0.5, 1, 2),
+    scales: Sequence[float] = (8, 16, 32),
+) -> list[Tensor]:
+    anchors = proposals.anchor_sizes(base_size, ratios, scales)
+    found = proposals.from_anchors(layer, scores, deltas, anchors, feat_stride, base_size)
+    return proposals.regions_and_scores(layer, select(found, image_info, least=8).rows())
+
+
+def _has_base_size(record: Record) -> bool:
+    """SSH's layer takes one too, from another module."""
+    is_rpn = "rpn.proposal_layer" in record.values("module")
+    return is_rpn and any("base_size" in text for text in record.values("param_str"))
 
 
 class _Bins:
@@ -31,12 +60,10 @@ class _Bins:
         self.last = cast([size - 1])
         edges = op.Min(op.Relu(regions.steps(low, high - low + 1, bins, bins + 1)), self.last + 1)
         self.start, self.end = narrow(edges, 1, 0, bins), narrow(edges, 1, 1, bins)
-        longest = reduce("Max", self.end - self.start, [0, 1], keep=False)
-        self.samples = cast(unsqueeze(op.Ceil(op.Max(longest, 1.0)), 0), INT64)
 
     def sample(self, index: Tensor) -> tuple[list[regions.Tap], Tensor]:
         """On a whole coordinate both taps are one pixel, which the fork then counts twice."""
-        at = self.start + cast(index)
+        at = self.start + index
         taps = [
             regions.Tap(
                 op.Min(pixel, self.last), (1 - op.Abs(at - pixel)) * cast(~(pixel > self.last))
@@ -56,12 +83,11 @@ def roi_align(
     rows, columns = _Bins(top, bottom, pooled_h, height), _Bins(left, right, pooled_w, width)
     pixels = transpose(x, 0, 2, 3, 1)
 
-    def step(index: Tensor, greatest: Tensor) -> list[Tensor]:
-        ys, in_rows = rows.sample(index // columns.samples)
-        xs, in_columns = columns.sample(op.Mod(index, columns.samples))
+    def step(row: Tensor, column: Tensor, greatest: Tensor) -> Tensor:
+        (ys, in_rows), (xs, in_columns) = rows.sample(row), columns.sample(column)
         inside = unsqueeze(in_rows, 2, 3) & unsqueeze(in_columns, 1, 3)
-        return [op.Max(greatest, op.Where(inside, regions.mixed(pixels, images, ys, xs), LOWEST))]
+        return op.Max(greatest, op.Where(inside, regions.mixed(pixels, images, ys, xs), LOWEST))
 
     start = expand(LOWEST, [rois.dims[0], pooled_h, pooled_w, channels])
-    (greatest,) = loop(rows.samples * columns.samples, [start], step)
+    greatest = regions.over_samples(rows.end - rows.start, columns.end - columns.start, start, step)
     return transpose(op.Where(greatest > LOWEST, greatest, 0.0), 0, 3, 1, 2)

@@ -41,6 +41,11 @@ class Grid:
         _, _, height, width = nchw(image)
         return self.img_h or self.img_size or height, self.img_w or self.img_size or width
 
+    def scales(self, feature: Tensor, image: Tensor) -> tuple[Operand, Tensor]:
+        """Return the (width, height) in pixels of a cell, and of the picture."""
+        canvas, cells = cast(self.canvas(image)[::-1]), cast(nchw(feature)[:1:-1])
+        return np.array(self.steps[::-1]) if all(self.steps) else canvas / cells, canvas
+
 
 @dataclass(frozen=True)
 class PriorFields(Grid):
@@ -110,11 +115,16 @@ class Prior(NamedTuple):
 def listed_priors(feature: Tensor, image: Tensor, grid: Grid, cell: Sequence[Prior]) -> Tensor:
     """Repeat a cell whose priors follow no pattern that the PriorBox op has."""
     sizes, offsets, shifts = (np.array(column, np.float32) for column in zip(*cell, strict=True))
-    values = _check(feature, grid, sizes, len(cell))
-    (height, width), canvas = feature.dims[2:], cast(grid.canvas(image)[::-1])
-    steps = np.array(grid.steps[::-1]) if all(grid.steps) else canvas / cast([width, height])
-    centres = (yolo.cell_positions(height, width) + offsets) * steps + shifts
-    boxes = corners(centres / canvas, sizes / canvas)
-    boxes = op.Clip(boxes, 0.0, 1.0) if grid.clip else boxes
-    variances = expand(np.resize(np.float32(grid.variance), 4), boxes.dims)
-    return reshape(concat([boxes, variances], 0), [1, 2, values])
+    _check(feature, grid, sizes, len(cell))
+    steps, canvas = grid.scales(feature, image)
+    centres = (yolo.cell_positions(*feature.dims[2:]) + offsets) * steps + shifts
+    return prior_blob(corners(centres / canvas, sizes / canvas), grid)
+
+
+def prior_blob(priors: Tensor, grid: Grid) -> Tensor:
+    """Put the variances behind [cells, priors, values], as PriorBox's top has them."""
+    if len(grid.variance) not in (1, values := priors.fixed(2)):
+        raise ConversionError(f"variance needs one value or {values}")
+    priors = op.Clip(priors, 0.0, 1.0) if grid.clip else priors
+    variances = expand(np.resize(np.array(grid.variance, np.float32), values), priors.dims)
+    return reshape(concat([priors, variances], 0), [1, 2, product(priors.dims)])

@@ -1,4 +1,4 @@
-"""The layers and fields that the Caffe reader of OpenVINO's Model Optimizer added.
+"""The detection layers and fields that the Caffe reader of OpenVINO's Model Optimizer added.
 
 Open Model Zoo's definitions use them. Their names show them.
 """
@@ -12,33 +12,38 @@ import numpy as np
 from ortops.converter import limits
 from ortops.converter.frontends.blocks import custom
 from ortops.converter.frontends.blocks.detections import detect
-from ortops.converter.frontends.caffe.layers.priors import Grid, Prior, PriorFields, listed_priors
+from ortops.converter.frontends.caffe.forks.model_optimizer import model_optimizer
+from ortops.converter.frontends.caffe.layers.priors import (
+    Prior,
+    PriorFields,
+    listed_priors,
+    prior_box,
+)
 from ortops.converter.frontends.caffe.layers.ssd import DISPLAY, DetectionFields, Priors
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Amount, Count
-from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import concat, flatten, nchw, reshape, split
 from ortops.errors import ConversionError
 
-openvino = caffe_layer.dialect("openvino")
 
-
-@dataclass(frozen=True, kw_only=True)
-class _PriorFields(Grid):
-    fixed_size: Sequence[float]
-    density: Sequence[float]
+@dataclass(frozen=True)
+class _PriorFields(PriorFields):
+    fixed_size: Sequence[float] = ()
+    density: Sequence[float] = ()
     fixed_ratio: Sequence[float] = ()
-    aspect_ratio: Sequence[float] = ()
-    flip: bool = True
 
 
-@openvino("PriorBox")
-def prior_box(feature: Tensor, image: Tensor, *, fields: _PriorFields) -> Tensor:
+@model_optimizer("PriorBox")
+def dense_priors(feature: Tensor, image: Tensor, *, fields: _PriorFields) -> Tensor:
     """Each size is repeated on a grid of its density, and is always clipped."""
-    if len(fields.fixed_size) != len(fields.density) or min(fields.density) < 1:
+    if not (fields.fixed_size or fields.density or fields.fixed_ratio):
+        return prior_box(feature, image, fields=fields)
+    if len(fields.fixed_size) != len(fields.density) or min(fields.density, default=0) < 1:
         raise ConversionError("each fixed_size needs a density of at least 1")
-    shapes = PriorFields(min_size=[1], aspect_ratio=fields.aspect_ratio, flip=fields.flip).sizes()
+    if fields.min_size or fields.max_size:
+        raise ConversionError("min_size and max_size are not supported beside fixed_size")
+    shapes = replace(fields, min_size=[1]).sizes()
     if fields.fixed_ratio:
         shapes = np.array(fields.fixed_ratio)[:, None] ** [0.5, -0.5]
     limits.check_parts(len(shapes) * sum(int(n) ** 2 for n in fields.density), "priors in a cell")
@@ -58,7 +63,7 @@ class _DetectionFields(DetectionFields):
     normalized: bool = True
 
 
-@openvino("DetectionOutput", ignore=DISPLAY, role="detections")
+@model_optimizer("DetectionOutput", ignore=DISPLAY, role="detections")
 def detection_output(
     layer: LayerContext,
     locations: Tensor,
@@ -80,7 +85,7 @@ def detection_output(
     return detect(layer, boxes, priors.scores(confidences), fields.suppression())
 
 
-@openvino("RegionYolo", params="region_yolo_param flatten_param", ignore="anchors")
+@model_optimizer("RegionYolo", params="region_yolo_param flatten_param", ignore="anchors")
 def region_yolo(
     x: Tensor,
     *,
@@ -102,6 +107,6 @@ def region_yolo(
     return flatten(y, x.axis(axis), x.axis(end_axis) + 1) if do_softmax else y
 
 
-@openvino("ReorgYolo")
+@model_optimizer("ReorgYolo")
 def reorg_yolo(x: Tensor, *, stride: Count = 1) -> Tensor:
     return custom.reorg(x, stride, reverse=False)
