@@ -17,6 +17,7 @@ from ortops.converter.frontends.common.lowering import lower_layers
 from ortops.converter.frontends.common.stand_ins import StandIns
 from ortops.converter.frontends.common.weights import Weights
 from ortops.converter.graph.rewriting import apply
+from ortops.converter.passes.cpu.costs import Processor, assuming
 from ortops.converter.passes.deploy.boxes import expose_boxes
 from ortops.converter.passes.deploy.labels import add_labels
 from ortops.converter.passes.deploy.layouts import arrange, write_metadata
@@ -113,6 +114,7 @@ def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
     # Ranges are measured on the net's own layers, which tuning takes apart.
     lower_precision(conversion, options, half_arithmetic=destination.half_arithmetic)
     log.info("Rewriting for the target")
-    apply(destination.passes, model)
+    with assuming(Processor(picture=conversion.preprocess.get("size"))):
+        apply(destination.passes, model)
     write_metadata(conversion)
     return ir.to_proto(model)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import logging
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import onnxruntime as ort
 
 from ortops import session
 from ortops.core.metadata import Metadata
 
+if TYPE_CHECKING:
+    import onnx
+
 _PRODUCER = b"\x12\x06ortops"  # `producer_name`, which follows the IR version in a file
+_MANY_WEIGHTS = 2**24
 log = logging.getLogger("ortops")
 
 
@@ -29,28 +35,30 @@ class InferenceSession(session.InferenceSession):
         self._tune = tune
         super().__init__(model, *args, **kwargs)
 
-    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
-        stored = self._stored  # what suits the CPU would slow a GPU
-        self._model_path, self._model_bytes = (
-            (stored, None) if isinstance(stored, str) else (None, stored)
-        )
-        super().set_providers(providers, provider_options)
+    def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
+        super()._create_inference_session(*args, **kwargs)
+        # A change of providers starts from the model as it was given, which may be just a path.
+        path = self._given if isinstance(self._given, str) else None
+        self._model_path, self._model_bytes = path, None if path else self._given
 
     def _prepare(
         self, source: str | bytes, options: ort.SessionOptions, providers: Any
     ) -> str | bytes:
-        self._stored = source
+        self._given = source
         # The rewrites count on ONNX Runtime's own, and stay out of a GPU and of a saved model.
         optimizing = options.graph_optimization_level == ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         if self._tune and optimizing and not session.prefers_bodies(options, providers):
             try:
-                source = _tuned(source, options.intra_op_num_threads) or source
+                if tuned := _tuned(source, options.intra_op_num_threads):
+                    if sum(math.prod(x.dims) for x in tuned.graph.initializer) > _MANY_WEIGHTS:
+                        gc.collect()  # frees the original's, before serialising copies them twice
+                    source = tuned.SerializeToString()
             except Exception:  # it runs as it stands, or ONNX Runtime says what is wrong with it
                 log.info("The model was left untuned", exc_info=True)
         return super()._prepare(source, options, providers)
 
 
-def _tuned(source: str | bytes, threads: int) -> bytes | None:
+def _tuned(source: str | bytes, threads: int) -> onnx.ModelProto | None:
     with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
         if _PRODUCER not in file.read(16):
             return None
@@ -69,5 +77,4 @@ def _tuned(source: str | bytes, threads: int) -> bytes | None:
         return None
     from ortops.converter import tune_for_session
 
-    tuned = tune_for_session(model, threads)
-    return None if tuned is None else bytes(tuned.SerializeToString())
+    return tune_for_session(model, threads)

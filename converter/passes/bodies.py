@@ -28,11 +28,20 @@ def attach_bodies(model: ir.Model) -> bool:
 def inline_bodies(model: ir.Model) -> bool:
     """Put the bodies in the place of their nodes, and fold what is then constant."""
     changed = attach_bodies(model)
-    if not model.functions:
+    if not inline_plainly(model):
         return changed
+    apply([fold_constants, drop_identities], model)
+    return True
+
+
+def inline_plainly(model: ir.Model) -> bool:
+    """Inline without folding, which takes shape inference over the whole model."""
+    attach_bodies(model)
+    if not model.functions:
+        return False
     InlinePass()(model)
     NameFixPass()(model)
-    apply([fold_constants, drop_identities, attach_bodies], model)
+    attach_bodies(model)
     return True
 
 

@@ -4,7 +4,7 @@ import onnx
 import onnx_ir as ir
 
 from ortops.converter.graph.rewriting import drop_identities
-from ortops.converter.passes.bodies import inline_bodies
+from ortops.converter.passes.bodies import inline_bodies, inline_plainly
 from ortops.converter.passes.cpu.batches import with_batch_unrolled
 from ortops.converter.passes.cpu.broadcasts import expand_constants
 from ortops.converter.passes.cpu.concats import split_concats
@@ -23,6 +23,7 @@ from ortops.converter.passes.cpu.prelu import expand_prelu
 from ortops.converter.passes.cpu.softmax import expand_softmax
 from ortops.converter.passes.cpu.subsampling import subsample_early
 from ortops.converter.passes.cpu.top_k import gather_before_decoding
+from ortops.core.metadata import Metadata
 
 _REWRITES = (
     # These settle which convolutions there are, and so come before padding and layout.
@@ -50,7 +51,15 @@ _REWRITES = (
     expand_constants,  # after gather_before_decoding, which leaves fewer rows to expand to
 )
 _rewrite = with_batch_unrolled(_REWRITES)
-PASSES = (inline_bodies, _rewrite)  # priors become constants first, which the rewrites can read
+
+
+def _inline_if_fixed(model: ir.Model) -> bool:
+    """Priors of a fixed size become constants, which the rewrites can read."""
+    custom = (x for node in model.graph if node.domain for x in node.outputs)
+    return all(x.shape is not None and x.shape.is_static() for x in custom) and inline_bodies(model)
+
+
+PASSES = (_inline_if_fixed, _rewrite, inline_plainly)
 
 
 def tune_for_session(proto: onnx.ModelProto, threads: int) -> onnx.ModelProto | None:
@@ -59,5 +68,5 @@ def tune_for_session(proto: onnx.ModelProto, threads: int) -> onnx.ModelProto | 
     Its Python ops stay. Nobody asked for a slow start, so that must pay for itself soon.
     """
     model = ir.from_proto(proto)
-    with assuming(Processor(threads, runs=40)):
+    with assuming(Processor(threads, 40, Metadata.of(proto).preprocess.get("size"))):
         return ir.to_proto(model) if _rewrite(model) else None

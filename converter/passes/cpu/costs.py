@@ -7,7 +7,7 @@ during a conversion, so a machine always writes the same file.
 import functools
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -20,22 +20,34 @@ from ortops.converter.graph.nodes import Convolution, enlargement, window_of
 from ortops.converter.graph.rewriting import Pass, graph_pass, operand, rewrite
 
 _PRODUCTS_PER_CORE = {8: 48, 16: 116}  # in a nanosecond, by the block, which is a vector's width
-_TYPICAL_SIDE = 320
 
 
 class Processor:
-    """`threads` of this machine (0: all), for a session that is to repay its start in `runs`."""
+    """`threads` of this machine (0: all), for a session that is to repay its start in `runs`.
 
-    def __init__(self, threads: int = 0, runs: int = 1000) -> None:
-        threads = min(threads or core_count(), core_count())
-        self.block = block_size()
-        self.product = 1 / (_PRODUCTS_PER_CORE.get(self.block, 40) * threads)  # a multiply-add
+    `picture` is the height and width to expect where a model leaves them open.
+    """
+
+    def __init__(
+        self, threads: int = 0, runs: int = 1000, picture: Sequence[int] | None = None
+    ) -> None:
+        self.picture = picture or (320, 320)
+        self.threads = threads = min(threads or core_count(), core_count())
         # Arithmetic scales with the cores; shared caches do less, and main memory soon stops.
         self.value = 0.21 / threads**0.7  # reading and writing one
         self.reorder = 2.3 * self.value  # moving one between NCHWc and NHWC
         self.weight = 0.26 / min(threads, 4)  # fetching one from main memory
         self.node = 1500 + 250 * threads  # starting a kernel
         self.loading = 4 / runs  # a run's share of computing one weight as the session opens
+
+    @property
+    def block(self) -> int:
+        return block_size()
+
+    @property
+    def product(self) -> float:
+        """One multiply-add, in a kernel that runs at the processor's peak."""
+        return 1 / (_PRODUCTS_PER_CORE.get(self.block, 40) * self.threads)
 
 
 _assumed: ContextVar[Processor | None] = ContextVar("processor", default=None)
@@ -117,7 +129,7 @@ class MapSizes:
         source = value
         while source not in self._guesses and (node := source.producer()) and any(node.inputs[:1]):
             source = operand(node)
-        height, width = self._guesses.get(source, (_TYPICAL_SIDE, _TYPICAL_SIDE))
+        height, width = self._guesses.get(source, cpu().picture)
         return value.sizes[2] or height, value.sizes[3] or width
 
     def pixels(self, value: ir.Value | None) -> int:
