@@ -62,10 +62,10 @@ def convert(
 
 
 def read(definition: Source | File, weights: Source | File | None = None) -> Definition:
-    """Read a definition, and its weights if given, in either order."""
+    """Read a definition, and its weights if given, in either order; or a .caffemodel alone."""
     log.info("Reading the model")
     text, binary = open_pair(definition, weights)
-    return caffe.read(text, binary) if text.framework == "caffe" else darknet.read(text, binary)
+    return darknet.read(text, binary) if text.framework == "darknet" else caffe.read(text, binary)
 
 
 def lower(definition: Definition, options: Options, *, report: bool = False) -> Conversion:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ortops.converter.frontends.caffe.definition import CaffeDefinition, own_blocks
+from ortops.converter.frontends.caffe.definition import CaffeDefinition
+from ortops.converter.frontends.caffe.syntax import own_blocks
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.records import Blob, Entry, Fields, Record
 from ortops.converter.frontends.common.registry import caffe_layer, darknet_layer

@@ -31,6 +31,8 @@ _IMPOSTORS = {
     rb"(?s).{257}ustar": f"is a tar archive; {_UNPACK}",
     rb"\xff\xd8\xff|\x89PNG": "is a picture",
 }
+_WIDE_TEXT = rb"\xff\xfe|\0{0,2}\xfe\xff|\0{0,3}([\t-~]\0{1,3}){4}"  # UTF-16 or UTF-32
+_CAFFEMODEL = "a .caffemodel"
 _OPENING = re.compile(r"(?:\s|[#;].*)*+(?:(?P<darknet>\[)|(?P<caffe>[A-Za-z_]\w*\s*[:{<]))")
 
 
@@ -119,15 +121,37 @@ def _as_file(source: Source | File, role: str) -> File:
     return File(source, role)
 
 
+def _weights_kind(file: File) -> str | None:
+    head = file.read(512)
+    if re.match(rb"(?s)(..\0\0){3}", head) and not re.match(_WIDE_TEXT, head):
+        return "a Darknet weights file"
+    if head.startswith(b"\x89HDF"):
+        return "an HDF5 file, which holds weights alone"
+    # After the net's name comes a layer, an input, or another of the net's few fields.
+    start = 2 + head[1] if re.match(rb"\n[\0-\x7f]", head) else 0
+    is_binary = re.search(rb"[\0-\x08\x0e-\x1f]", head) and not re.match(_WIDE_TEXT, head)
+    known = re.match(rb"\xa2\x06|[\x12\x1a\x20\x28\x32\x38\x42]", head[start:])
+    return _CAFFEMODEL if is_binary and known else None
+
+
 def open_pair(first: Source | File, second: Source | File | None) -> tuple[File, File | None]:
-    """Return the definition and the weights, in whichever order they came."""
+    """Return the definition and the weights, in whichever order they came.
+
+    A .caffemodel alone is returned as the definition, since it holds its layers.
+    """
     definition = _as_file(first, "definition")
     weights = None if second is None else _as_file(second, "weights")
-    if weights and not definition.framework and weights.framework:
+    if weights and not definition.framework and (weights.framework or _weights_kind(definition)):
         definition, weights = _as_file(weights, "definition"), _as_file(definition, "weights")
     definition.check_genuine()
     if not definition.framework:
-        definition.text()
+        kind = _weights_kind(definition)
+        if kind == _CAFFEMODEL and weights is None:
+            return _as_file(definition, "weights"), None
+        if kind:
+            raise ConversionError(f"{definition.name}: it is {kind}; give its definition too")
+        if re.match(_WIDE_TEXT, definition.read(16)) or b"\0" not in definition.read(4096):
+            definition.text()
         raise ConversionError(
             f"{definition.name}: it is neither a Caffe .prototxt nor a Darknet .cfg definition"
         )

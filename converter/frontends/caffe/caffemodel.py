@@ -2,15 +2,14 @@
 
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, message_factory
-from google.protobuf.message import DecodeError
 
+from ortops.converter.frontends.caffe import binary
 from ortops.converter.graph import Array
 from ortops.core.files import decode
 from ortops.errors import ConversionError
@@ -24,12 +23,14 @@ _SCHEMA = {
     "Blob": {
         **{f"legacy{number}": (number, "int32") for number in (1, 2, 3, 4)},
         "floats": (5, "bytes"),
+        "gradient": (6, "bytes"),
         "shape": (7, "Shape"),
         "doubles": (8, "bytes"),
         "raw_type": (10, "int32"),
         "raw": (12, "bytes"),
     },
     "Shape": {"dim": (1, "int64")},
+    "C3DBlob": {"width": (5, "int32")},
     "UnpackedBlob": {"floats": (5, "float"), "doubles": (8, "double")},
 }
 _RAW_TYPES = {0: "<f8", 1: "<f4", 2: "<f2"}
@@ -54,23 +55,13 @@ class StoredBlob:
 
 @cache
 def _messages() -> dict[str, Any]:
-    kinds = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="ortops_caffemodel.proto")
-    for name, fields in _SCHEMA.items():
-        message = file.message_type.add(name=name)
-        for key, (number, kind) in fields.items():
-            field = message.field.add(name=key, number=number, label=kinds.LABEL_REPEATED)
-            if kind in _SCHEMA:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = kinds.Type.Value(f"TYPE_{kind.upper()}")
-    return message_factory.GetMessages([file])
+    return binary.message_classes(_SCHEMA)
 
 
 def read_layers(data: bytes, file: str) -> dict[str, list[StoredBlob]]:
     if data.startswith(b"\x89HDF"):
         return _read_hdf5(data, file)
-    net = _parse("Net", data, file)
+    net = binary.parse(_messages()["Net"], data, file)
     layers = [*net.layers, *net.v1, *(v0 for v1 in net.v1 for v0 in v1.v0)]
     return {
         decode(layer.name[-1]): [_stored(blob) for blob in layer.blobs]
@@ -81,31 +72,29 @@ def read_layers(data: bytes, file: str) -> dict[str, list[StoredBlob]]:
 
 def read_blob(data: bytes, file: str) -> Array:
     """Read a file that holds a single blob, such as a mean .binaryproto."""
-    return _stored(_parse("Blob", data, file)).values()
-
-
-def _parse(message: str, data: bytes, file: str) -> Any:
-    try:
-        return _messages()[message].FromString(data)
-    except DecodeError as error:
-        raise ConversionError(
-            f"{file}: it is truncated, or is not a Caffe binary ({len(data):,} bytes); "
-            "download it again, and check that it is not a solver state or a Darknet file"
-        ) from error
+    return _stored(binary.parse(_messages()["Blob"], data, file)).values()
 
 
 def _stored(blob: Any) -> StoredBlob:
     legacy = (*blob.legacy1, *blob.legacy2, *blob.legacy3, *blob.legacy4)
+    # C3D 1.0 has a fifth size where Caffe has the values, and those in the gradient's place.
+    odd = blob.gradient and not blob.floats
+    if odd and (width := _messages()["C3DBlob"].FromString(blob.SerializeToString()).width):
+        return StoredBlob((*legacy, *width), lambda: _array(blob.gradient, "<f4"))
     shape = tuple(size for part in blob.shape for size in part.dim)
     return StoredBlob(shape or legacy, lambda: _values(blob))
+
+
+def _array(chunks: Iterable[bytes], dtype: str) -> Array:
+    data = b"".join(chunks)
+    return np.frombuffer(data, dtype, len(data) // np.dtype(dtype).itemsize)
 
 
 def _values(blob: Any) -> Array:
     raw_type = _RAW_TYPES.get(blob.raw_type[-1]) if blob.raw_type else None
     for chunks, dtype in ((blob.floats, "<f4"), (blob.doubles, "<f8"), (blob.raw, raw_type)):
         if chunks and dtype:
-            data = b"".join(chunks)
-            return np.frombuffer(data, dtype, len(data) // np.dtype(dtype).itemsize)
+            return _array(chunks, dtype)
     unpacked = _messages()["UnpackedBlob"].FromString(blob.SerializeToString())
     return np.array(unpacked.floats or unpacked.doubles)
 

@@ -1,14 +1,13 @@
 """A Caffe net: read its two files, and find each layer's own fields."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ortops.converter.frontends.caffe import caffemodel, prototxt, quiet
+from ortops.converter.frontends.caffe import caffemodel, prototxt, quiet, snapshot
 from ortops.converter.frontends.caffe.messages import CaffeBinder
 from ortops.converter.frontends.caffe.param_str import literal_fields
-from ortops.converter.frontends.caffe.syntax import text, upgrade
+from ortops.converter.frontends.caffe.syntax import own_blocks, text, upgrade
 from ortops.converter.frontends.caffe.weights import CaffeWeights
 from ortops.converter.frontends.caffe.wiring import Common, Wiring
 from ortops.converter.frontends.common.definition import Definition
@@ -22,11 +21,6 @@ from ortops.core.options import Options, Shape
 from ortops.errors import ConversionError, suggestion
 
 ANY_BLOCK = "*_param"
-
-
-def own_blocks(rule: Rule) -> tuple[str, ...]:
-    snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", rule.types[0]).lower()
-    return rule.blocks or (f"{snake}_param", f"{rule.types[0].lower()}_param")
 
 
 @dataclass
@@ -81,11 +75,17 @@ class CaffeDefinition(Definition):
 
 
 def read(file: File, weights: File | None) -> CaffeDefinition:
-    fields = prototxt.parse(file.text(), file.name)
+    """`file` is a .prototxt, or else a .caffemodel, which then gives the layers too."""
+    weights = weights if file.framework else file
+    data = weights.read() if weights else b""
+    if file.framework:
+        fields = prototxt.parse(file.text(), file.name)
+    else:
+        fields = snapshot.read(data, file.name)
     net = CaffeDefinition(file, weights_file=weights, header=fields)
     layers = _layers(fields, file.name)
     if weights:
-        net.stored = caffemodel.read_layers(weights.read(), weights.name)
+        net.stored = caffemodel.read_layers(data, weights.name)
     wiring = Wiring(net, net.stored)
     wiring.add_header(fields)
     for layer_fields, line in layers:

@@ -1,6 +1,9 @@
-"""Bring layers in the V0 and V1 syntax to the current one."""
+"""Read a layer's fields, and bring the V0 and V1 syntax to the current one."""
+
+import re
 
 from ortops.converter.frontends.common.records import Entry, Fields
+from ortops.converter.frontends.common.registry import Rule
 
 # V1 names its types in capitals with underscores; these differ by more than that.
 _V1_TYPES = {"SOFTMAX_LOSS": "SoftmaxWithLoss"}
@@ -33,6 +36,11 @@ def texts(fields: Fields, key: str) -> list[str]:
 
 def blocks(fields: Fields, key: str) -> list[Fields]:
     return [entry.value for entry in fields.get(key, []) if isinstance(entry.value, dict)]
+
+
+def own_blocks(rule: Rule) -> tuple[str, ...]:
+    snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", rule.types[0]).lower()
+    return rule.blocks or (f"{snake}_param", f"{rule.types[0].lower()}_param")
 
 
 def upgrade(layers: list[tuple[Fields, int]]) -> list[tuple[Fields, int]]:

@@ -169,6 +169,8 @@ class Wiring:
         net = self.net
         if not net.inputs:
             self._feed_dummy_data()
+        for blob in filter(training.is_named_as_label, list(self.pictures)):
+            net.inputs[blob] = net.inputs.pop(blob)  # the first input is to be a picture
         read = self._drop_label_layers()
         self._find_outputs(read)
         self._shape_feeds(read)

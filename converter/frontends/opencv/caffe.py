@@ -14,7 +14,7 @@ from ortops.converter.graph import Array
 from ortops.core.options import Shape
 
 # No field tells OpenCV's meaning of these from that of other forks.
-_OWN_MEANINGS = ("Proposal",)
+_OWN_MEANINGS = ("DataAugmentation", "Proposal", "Resample")
 
 
 class CaffeView(OpenCvView):

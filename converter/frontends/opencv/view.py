@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ortops.converter.conversion import Conversion
-from ortops.converter.frontends.caffe.definition import CaffeDefinition, own_blocks
+from ortops.converter.frontends.caffe.definition import CaffeDefinition
+from ortops.converter.frontends.caffe.syntax import own_blocks
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.lowering import lower_layers

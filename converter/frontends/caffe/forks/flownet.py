@@ -194,8 +194,12 @@ def subtract_mean(
     blobs = [layer.weights(*shape) for shape in layer.stored_shapes]
     if not recompute_mean:
         return x - np.array(mean)[:, None, None] if len(mean) == 3 and not mean_per_pixel else x
-    _, picture, averages = blobs or [layer.weights(n) for n in (1, channels, channels)]
-    if mean_per_pixel and picture.shape[-2:] == x.sizes[2:]:
+    calls, picture, averages = blobs or [layer.weights(n) for n in (1, channels, channels)]
+    if not mean_per_pixel or picture.shape[-2:] != x.sizes[2:]:
+        averages = picture.reshape(channels, -1).mean(1) if mean_per_pixel else averages
+        picture = averages.reshape(channels, 1, 1)
+    if (count := int(calls.item()) + 1) > recompute_mean:
         return x - picture
-    averages = picture.reshape(channels, -1).mean(1) if mean_per_pixel else averages
-    return x - averages.reshape(channels, 1, 1)
+    # The mean is still being gathered, and the fork has not restored that of each channel.
+    own = reduce("Mean", x, [0] if mean_per_pixel else [0, 2, 3])
+    return x - (own + picture * ((count - 1) * mean_per_pixel)) / count

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ortops.converter.frontends.blocks import proposals, regions
 from ortops.converter.frontends.blocks.pooling import LOWEST
 from ortops.converter.frontends.caffe.forks.py_faster_rcnn import select
+from ortops.converter.frontends.caffe.layers.activations import relu6
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.records import Record
@@ -91,3 +92,8 @@ def roi_align(
     start = expand(LOWEST, [rois.dims[0], pooled_h, pooled_w, channels])
     greatest = regions.over_samples(rows.end - rows.start, columns.end - columns.start, start, step)
     return transpose(op.Where(greatest > LOWEST, greatest, 0.0), 0, 3, 1, 2)
+
+
+@rfcn_priv("ReLUX", params="relux_param")
+def capped_relu(x: Tensor, *, negative_slope: float = 0.0, maximal_value: float = 6.0) -> Tensor:
+    return relu6(x, negative_slope=negative_slope, threshold=maximal_value)

@@ -78,3 +78,14 @@ def actions_output(
     return concat(
         [image, cast(op.ArgMax(scores, axis=3)), score, reduce("Max", scores, [3]), box], 3
     )
+
+
+@training_toolbox("GRN", ignore="dummy_backward")
+def unit_pixels(x: Tensor, *, bias: float = 1e-7) -> Tensor:
+    return x / op.Sqrt(reduce("Sum", x * x, [x.axis(1)]) + bias)
+
+
+@training_toolbox("ScaleFilter", ignore="min_scale max_scale")
+def scale_filter(x: Tensor) -> Tensor:
+    """It scales channels at random, in training alone."""
+    return x
