@@ -102,7 +102,7 @@ def test_the_class_count_that_would_fit(classes):
         ("[empty] [shortcut] from=1", ":7: layer 'shortcut_1' (shortcut): from: 1 is out of range"),
         ("[empty] [maxpool] stride=2 [route] layers=0,1", "[1,3,8,8] and [1,3,4,4] do not join"),
         ("[empty] [maxpool] stride_x=2 [shortcut] from=0", "do not join"),
-        ("[dcn]", ":5: layer 'dcn_0' (dcn): this layer type is not supported"),
+        ("[orconv]", ":5: layer 'orconv_0' (orconv): this layer type is not supported"),
         (
             "[conv] activation=leeky",
             "'leeky' is unknown. Did you mean 'leaky'",
@@ -171,7 +171,7 @@ def test_broken_prototxt(text, cause):
 
 
 def test_everything_unsupported_is_listed_at_once():
-    lines = refusal(cfg("[dcn]", "[conv] coordconv=1 activation=spicy", "[dwt]")).split("\n")
+    lines = refusal(cfg("[orconv]", "[conv] coordconv=1 activation=spicy", "[dwt]")).split("\n")
     assert [line.split(":")[1] for line in lines] == ["5", "7", "8", "9"]
     text = prototxt(layer("Odd", "a"), layer("ReLU", "b", "a", extra="relu_param { x: 1 y: 2 }"))
     assert len(refusal(text).split("\n")) == 3

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ortops.converter.frontends.common.context import LayerContext
-from ortops.converter.graph import Tensor, op
+from ortops.converter.frontends.darknet.weights import companion
+from ortops.converter.graph import Tensor, current, op
 from ortops.converter.graph.shapes import cast, concat, flatten, pad, reduce, split
 from ortops.errors import ConversionError
 
@@ -19,7 +20,10 @@ class Tree:
 
     @classmethod
     def read(cls, name: str, layer: LayerContext, classes: int) -> "Tree":
-        file, parents = layer.definition.side_file(name, "tree"), []
+        if (file := companion(layer, name, "tree")) is None:
+            current().reserve(classes)
+            return cls([-1] * classes)
+        parents = []
         for index, line in enumerate(file.text().rstrip().split("\n")):
             parent = (line.split()[1:] or ["-1"])[0]
             if not parent.removeprefix("-").isdecimal() or not -1 <= int(parent) < index:

@@ -61,6 +61,18 @@ def unsaved(layer: LayerContext, *shape: int) -> Array:
     return given
 
 
+def companion(layer: LayerContext, name: str, role: str) -> File | None:
+    """Open a side file that goes with the weights. A net without them can do without it too."""
+    try:
+        return layer.definition.side_file(name, role)
+    except ConversionError as error:
+        only_shapes = type(layer.lowering.weights) is Weights
+        if not (only_shapes or layer.options.stand_in_weights):
+            raise
+        layer.warn(f"to convert it with trained weights, {error}")
+        return None
+
+
 class DarknetWeights(Weights):
     """Without a stream it only counts."""
 

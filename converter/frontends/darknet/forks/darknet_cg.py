@@ -1,4 +1,4 @@
-"""gmayday1997/darknet.CG, which adds ShuffleNet's two sections to AlexeyAB's Darknet."""
+"""gmayday1997/darknet.CG, which adds ShuffleNet's sections to AlexeyAB's Darknet."""
 
 from ortops.converter.frontends.blocks.convolution import shuffle_channels
 from ortops.converter.frontends.common.parameters import Amount, Count
@@ -13,6 +13,11 @@ darknet_cg = darknet_layer.dialect("darknet_cg")
 @darknet_cg("channel_shuffle")
 def channel_shuffle(x: Tensor, *, groups: Count = 2) -> Tensor:
     return shuffle_channels(x, groups)
+
+
+@darknet_cg("split")
+def fan_out(_: Tensor, x: Tensor) -> Tensor:
+    return x
 
 
 @darknet_cg("channel_slice", ignore="axis")

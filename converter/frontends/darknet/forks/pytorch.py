@@ -74,6 +74,10 @@ class Block:
     batch_normalize: bool = False
     activation: str = "linear"
 
+    @property
+    def strides(self) -> list[int]:
+        return [self.stride] * 2 if self.stride else [self.stride_y, self.stride_x]
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -98,36 +102,54 @@ class Trainer:
         return fork
 
     def convolutional(self, layer: LayerContext, x: Tensor, *, fields: Block) -> Tensor:
+        if len(fields.size) > 1:
+            return self.block(layer, fields, lambda: _mixed(layer, as_map(x), fields))
+        shape = kernel_shape(
+            (x := as_map(x)).fixed(1), fields.filters, fields.size[0], fields.groups
+        )
+        weights = Filters.read(layer, shape, fields.batch_normalize)
+        return self._activated(layer, fields, weights(x, self.window(fields), self.epsilon))
+
+    def window(self, fields: Block) -> Window:
+        size = fields.size[0]
+        return Window([size] * 2, fields.strides, [self.margin(size, fields.pad)] * 2)
+
+    def block(
+        self, layer: LayerContext, fields: Block, convolution: Callable[[], Tensor]
+    ) -> Tensor:
+        """Normalize and activate a kind of convolution that only a checkpoint holds."""
+        norm = [unsaved(layer, fields.filters) for _ in range(4 * fields.batch_normalize)]
+        y = normalized(convolution(), norm[0], norm[1:], self.epsilon) if norm else convolution()
+        return self._activated(layer, fields, y)
+
+    def _activated(self, layer: LayerContext, fields: Block, x: Tensor) -> Tensor:
         if fields.activation not in self.activations:
             raise ConversionError(
                 f"this trainer has no activation {fields.activation[:40]!r} and applies none; "
                 "write activation=linear if that is how the net was trained"
             )
-        x, size = as_map(x), fields.size[0]
-        strides = [fields.stride] * 2 if fields.stride else [fields.stride_y, fields.stride_x]
-        if len(fields.size) > 1:
-            y = self._mixed(layer, x, fields, strides)
-        else:
-            shape = kernel_shape(x.fixed(1), fields.filters, size, fields.groups)
-            window = Window([size] * 2, strides, [self.margin(size, fields.pad)] * 2)
-            y = Filters.read(layer, shape, fields.batch_normalize)(x, window, self.epsilon)
-        return self.activations[fields.activation](layer, y)
+        return self.activations[fields.activation](layer, x)
 
-    def _mixed(self, layer: LayerContext, x: Tensor, fields: Block, strides: list[int]) -> Tensor:
-        """MixConv: each size gets as many filters as gives it an equal share of the weights."""
-        limits.check_parts(len(fields.size), "sizes")
-        shares = 1 / np.square(np.array(fields.size, float))
-        counts = np.round(fields.filters * shares / shares.sum()).astype(int).tolist()
-        if sum(counts) != fields.filters or not all(counts):
-            raise ConversionError(f"{fields.filters} filters do not divide among its sizes")
-        norm = [unsaved(layer, fields.filters) for _ in range(4 * fields.batch_normalize)]
-        parts = []
-        for size, count in zip(fields.size, counts, strict=True):
-            bias = None if norm else unsaved(layer, count)
-            kernel = unsaved(layer, count, x.fixed(1), size, size)
-            parts.append(convolve(x, kernel, bias, Window([size] * 2, strides, [size // 2] * 2)))
-        y = concat(parts, 1)
-        return normalized(y, norm[0], norm[1:], self.epsilon) if norm else y
+
+def convolved(
+    layer: LayerContext, x: Tensor, filters: int, window: Window, bias: bool, groups: int = 1
+) -> Tensor:
+    """Apply a bare convolution from a checkpoint."""
+    shift = unsaved(layer, filters) if bias else None
+    kernel = unsaved(layer, filters, x.fixed(1) // groups, *window.kernel)
+    return convolve(x, kernel, shift, window, groups)
+
+
+def _mixed(layer: LayerContext, x: Tensor, fields: Block) -> Tensor:
+    """MixConv: each size gets as many filters as gives it an equal share of the weights."""
+    limits.check_parts(len(fields.size), "sizes")
+    shares = 1 / np.square(np.array(fields.size, float))
+    counts = np.round(fields.filters * shares / shares.sum()).astype(int).tolist()
+    if sum(counts) != fields.filters or not all(counts):
+        raise ConversionError(f"{fields.filters} filters do not divide among its sizes")
+    windows = (Window([size] * 2, fields.strides, [size // 2] * 2) for size in fields.size)
+    pairs = zip(counts, windows, strict=True)
+    return concat([convolved(layer, x, *pair, not fields.batch_normalize) for pair in pairs], 1)
 
 
 def pool_input(x: Tensor, size: int, stride: int) -> tuple[Tensor, Window]:

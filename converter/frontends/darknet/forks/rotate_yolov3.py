@@ -12,15 +12,16 @@ import numpy as np
 from ortops.converter import limits
 from ortops.converter.frontends.blocks import activations, yolo
 from ortops.converter.frontends.blocks.convolution import convolve
+from ortops.converter.frontends.blocks.deformable import deformed_patches
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.darknet.cfg import word
 from ortops.converter.frontends.darknet.forks import pytorch
 from ortops.converter.frontends.darknet.layers import heads
-from ortops.converter.frontends.darknet.weights import unsaved
-from ortops.converter.graph import Array, Tensor, op
-from ortops.converter.graph.shapes import split
+from ortops.converter.frontends.darknet.weights import companion, unsaved
+from ortops.converter.graph import Array, Tensor, current, op
+from ortops.converter.graph.shapes import pad, split
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
@@ -52,8 +53,7 @@ def global_attention(layer: LayerContext, x: Tensor) -> Tensor:
     """A gate from a depthwise row and column, and then squeeze and excitation."""
     gate, channels = x, x.fixed(1)
     for window in (Window([1, 3], before=[0, 1]), Window([3, 1], before=[1, 0])):
-        bias = unsaved(layer, channels)
-        gate = convolve(gate, unsaved(layer, channels, 1, *window.kernel), bias, window, channels)
+        gate = pytorch.convolved(layer, gate, channels, window, True, groups=channels)
 
     def dense(x: Tensor, width: int) -> Tensor:
         bias = unsaved(layer, width)
@@ -63,6 +63,36 @@ def global_attention(layer: LayerContext, x: Tensor) -> Tensor:
         x * op.Sigmoid(gate),
         lambda means: op.Sigmoid(dense(activations.mish(dense(means, 4 * channels)), channels)),
     )
+
+
+@rotate_yolov3("spconv")
+def separable(layer: LayerContext, x: Tensor, *, fields: pytorch.Block) -> Tensor:
+    def convolution() -> Tensor:
+        channels, bias = x.fixed(1), not fields.batch_normalize
+        y = pytorch.convolved(layer, x, channels, trainer.window(fields), bias, groups=channels)
+        return pytorch.convolved(layer, y, fields.filters, Window.square(1), bias)
+
+    return trainer.block(layer, fields, convolution)
+
+
+@rotate_yolov3("dcn")
+def deformable(layer: LayerContext, x: Tensor, *, fields: pytorch.Block) -> Tensor:
+    """DCNv2 in two groups: one more convolution moves each tap, and weighs it."""
+    window, taps, channels = trainer.window(fields), fields.size[0] ** 2, x.fixed(1)
+    current().reserve(taps, channels)
+
+    def convolution() -> Tensor:
+        bias = unsaved(layer, fields.filters)
+        kernel = unsaved(layer, fields.filters, channels, *window.kernel)
+        steering = pytorch.convolved(layer, x, 6 * taps, window, True)
+        offsets, weights = split(steering, [4 * taps, 2 * taps], 1)
+        # A border of zeros makes the map fade out, and moves every position by one.
+        patches = deformed_patches(pad(x, [1, 1], [1, 1]), offsets + 1, window, 2)
+        own_weight = np.arange(2 * taps).reshape(2, taps).repeat(channels // 2, 0).ravel()
+        patches = patches * op.Gather(op.Sigmoid(weights), own_weight, axis=1)
+        return convolve(patches, kernel.reshape(fields.filters, -1, 1, 1), bias, Window.square(1))
+
+    return trainer.block(layer, fields, convolution)
 
 
 def _listed(text: str) -> Array:
@@ -76,14 +106,9 @@ def _listed(text: str) -> Array:
 
 
 def _clustered(layer: LayerContext, name: str, count: int) -> Array:
-    """Read a file of widths and heights. They were fitted to the data, like the weights."""
-    try:
-        lines = layer.definition.side_file(name, "anchors").text().splitlines()
-    except ConversionError as error:
-        if layer.definition.weights_file or layer.options.blobs:
-            raise
-        layer.warn(f"with trained weights it will need its anchors: {error}")
-        lines = ["32 32"] * (count // len(_ANGLES) + 1)
+    """Read a file of widths and heights."""
+    file = companion(layer, name, "anchors")
+    lines = file.text().splitlines() if file else ["32 32"] * (count // len(_ANGLES) + 1)
     limits.check_parts(len(lines), "anchors")
     if (sizes := np.loadtxt(lines, ndmin=2)).shape[1] != 2:
         raise ConversionError(f"each line of {name} must hold a width and a height")

@@ -20,7 +20,7 @@ from ortops.converter.graph.shapes import (
     reshape,
     split,
 )
-from ortops.errors import ConversionError
+from ortops.errors import ConversionError, suggestion
 
 TRAINING = """
     absolute bias_match class_scale cls_normalizer coord_scale counters_per_class delta_normalizer
@@ -30,16 +30,25 @@ TRAINING = """
     resize show_details sim_thresh thresh track_ciou_norm track_history_size truth_thresh
     uc_normalizer
 """
-NmsKind = Literal["default", "greedynms", "diounms", "cornersnms"]
+_NMS_KINDS = ("default", "greedynms", "diounms", "cornersnms")
 
 
 def _note(layer: LayerContext, nms_kind: str = "default", beta_nms: float = 0.6) -> None:
     """The last head decides how boxes are suppressed."""
+    if nms_kind not in _NMS_KINDS:
+        layer.warn(
+            f"Darknet takes nms_kind={nms_kind[:40]} as default.{suggestion(nms_kind, _NMS_KINDS)}"
+        )
     layer.note(distance_power={"greedynms": 0.6, "diounms": beta_nms}.get(nms_kind))
 
 
 def listed_anchors(sizes: Sequence[float], num: int, mask: Sequence[int] = ()) -> Array:
     limits.check_parts(num, "anchors")
+    if num <= max(mask, default=0) < len(sizes) // 2:
+        raise ConversionError(
+            f"it uses anchor {max(mask)}, but Darknet reads only num={num} of them; "
+            f"set num={len(sizes) // 2}"
+        )
     return yolo.pick_anchors(sizes[: 2 * num] or [0.5] * 2 * num, mask or range(num))
 
 
@@ -79,7 +88,7 @@ def yolo_head(
     anchors: Sequence[float] = (),
     scale_x_y: float = 1.0,
     new_coords: bool = False,
-    nms_kind: NmsKind = "default",
+    nms_kind: str = "default",
     beta_nms: float = 0.6,
 ) -> Tensor:
     _note(layer, nms_kind, beta_nms)
@@ -98,7 +107,7 @@ def gaussian_head(
     anchors: Sequence[float] = (),
     scale_x_y: float = 1.0,
     yolo_point: Literal["center", "left_top", "right_bottom"] = "center",
-    nms_kind: NmsKind = "default",
+    nms_kind: str = "default",
     beta_nms: float = 0.6,
 ) -> Tensor:
     _note(layer, nms_kind, beta_nms)
