@@ -22,6 +22,14 @@ def test_the_table_of_supported_layers(title, names):
     assert sorted(re.findall("`(.+?)`", " ".join(rows))) == sorted(names)
 
 
+def test_the_tables_of_forks():
+    caffe, darknet = (ROOT / "docs/forks.md").read_text().split("## Darknet")
+    for text, registry in ((caffe, caffe_layer), (darknet, darknet_layer)):
+        rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|.+\|$", text, re.MULTILINE)
+        listed = {name: sorted(re.findall("`(.+?)`", layers)) for name, layers in rows}
+        assert listed == {name: sorted(registry.forks[name]) for name in listed}
+
+
 def test_the_table_of_opencvs_differences():
     rows = re.findall(
         r"^\|.* \| (Its? .*) \|$", LAYERS.partition("OpenCV 4 differs")[2], re.MULTILINE
