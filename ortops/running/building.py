@@ -127,13 +127,16 @@ def _for_one_picture(definition: Definition, options: Options) -> Conversion:
         if batch != 1:
             with contextlib.suppress(ConversionError):  # some layer counts on the batch
                 return lower(definition, replace(options, input_shapes=[1, *rest]))
+            options = replace(options, input_shapes=shapes[0])
     return lower(definition, options)
 
 
 def _has_boxes(conversion: Conversion) -> bool:
     """Whether this is a detector that can be suppressed anew."""
     decoding = conversion.decoding
-    return bool(decoding.heads or decoding.layout or decoding.boxes)
+    names = {value.name for node in conversion.model.graph for value in node.outputs}
+    is_open = len(decoding.detections) == 1 and {decoding.boxes, decoding.scores} <= names
+    return bool(decoding.heads or decoding.layout or is_open)  # tuning may have fused them away
 
 
 def _first_release_threshold(conversion: Conversion) -> dict[str, float]:
