@@ -40,6 +40,7 @@ from PIL import Image
 import ortops
 from ortops.converter import picture_feeder
 from ortops.converter.graph.models import extract
+from ortops.converter.passes.bodies import inline_bodies
 from ortops.converter.passes.precision.backbone import backbone, heads
 from ortops.core.metadata import Metadata
 from ortops.running.cuda.driver import Context, Stream
@@ -95,8 +96,9 @@ def stock_run(
 
 
 def backbone_run(files: Any, shape: list[int], **options: Any) -> Callable[[], object]:
-    proto = ortops.convert(*files, input_shapes=["N", *shape[1:]], target="standard", **options)
+    proto = ortops.convert(*files, input_shapes=["N", *shape[1:]], **options)
     model, context = ir.from_proto(proto), Context(0)
+    inline_bodies(model)
     ends = [node.outputs[0] for node in heads(backbone(model.graph))]
     with context:
         stream = Stream(context)
@@ -107,6 +109,9 @@ def backbone_run(files: Any, shape: list[int], **options: Any) -> Callable[[], o
             recording.enqueue()
             stream.synchronize()
 
+    for _ in range(4):
+        run()
+    assert recording.graph, "an unrecorded backbone would flatter the ratio"
     return run
 
 
@@ -150,7 +155,7 @@ def prepare(
     x = picture_feeder(shape, {**on_cpu.metadata.preprocess, "in_graph": False})(picture)
     runs["stock"] = stock_run(files, shape, x, arguments.baseline, scratch)
     for run in runs.values():
-        for _ in range(6):
+        for _ in range(10):
             run()
     return runs, figures
 

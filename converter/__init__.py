@@ -16,7 +16,7 @@ from ortops.converter.graph import Array, Tensor, op, shapes
 from ortops.converter.graph.builder import layer_of
 from ortops.converter.passes.cpu import tune_for_session
 from ortops.converter.passes.deploy.feeding import picture_feeder
-from ortops.converter.passes.gpu.stages import cuda_stages
+from ortops.converter.passes.gpu.stages import cuda_stages, exact_suppression
 from ortops.converter.passes.precision.drift import describe as describe_drift
 from ortops.converter.pipeline import convert, finish, lower, read, reopen
 from ortops.core.options import Nms, Options
@@ -41,6 +41,7 @@ __all__ = [
     "cuda_stages",
     "darknet_layer",
     "describe_drift",
+    "exact_suppression",
     "finish",
     "layer_of",
     "lower",

@@ -134,13 +134,13 @@ class Job:
 
         def results() -> Iterator[tuple[float, Result]]:
             with self._surviving():  # a video that breaks off is marked up to there
-                for frames in _batches(self._until_failure(video), model.batch_size):
-                    for frame, result in zip(frames, model(f.pixels for f in frames), strict=True):
-                        place = {"frame": frame.index, "time": round(frame.time, 6)}
-                        report = {"video": str(source.path), **place, **_summary(result)}
-                        self._report(f"{source.path} frame {frame.index}", report)
-                        advance()
-                        yield frame.time, result
+                frames, fed = itertools.tee(self._until_failure(video))
+                for result, frame in zip(model.stream(f.pixels for f in fed), frames, strict=True):
+                    place = {"frame": frame.index, "time": round(frame.time, 6)}
+                    report = {"video": str(source.path), **place, **_summary(result)}
+                    self._report(f"{source.path} frame {frame.index}", report)
+                    advance()
+                    yield frame.time, result
 
         with Video(source.path) as video, terminal.counter("frames", video.length) as advance:
             pending = results()

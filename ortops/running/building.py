@@ -1,6 +1,7 @@
 """The cold start: convert a recipe's model for a device. This imports the converter."""
 
 import contextlib
+from base64 import b64encode
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,16 @@ from typing import NamedTuple
 import onnx
 from google.protobuf.message import DecodeError
 
-from ortops.converter import Conversion, Definition, cuda_stages, finish, lower, read, reopen
+from ortops.converter import (
+    Conversion,
+    Definition,
+    cuda_stages,
+    exact_suppression,
+    finish,
+    lower,
+    read,
+    reopen,
+)
 from ortops.core.files import File, Source
 from ortops.core.metadata import Metadata
 from ortops.core.options import Nms, Options, Tune
@@ -50,30 +60,31 @@ def build(recipe: Recipe, tune: Tune) -> Built:
     return _whole(conversion, finish(conversion, options), facts)
 
 
-def build_for_cuda(recipe: Recipe) -> Built:
-    """Build the stages of a CUDA engine, or the whole model if it cannot be recorded."""
-    conversion, options, facts = _begin(recipe, "gpu")
-    if _has_boxes(conversion):
-        try:
-            model = finish(conversion, replace(options, layout="boxes"))
-        except ConversionError:  # each class has its own boxes; any other cause will show again
-            return build(recipe, "gpu")
-    else:
-        model = finish(conversion, options)
-    decoding = conversion.decoding
-    if has_external_data(model) or (staged := cuda_stages(conversion)) is None:
-        if decoding.layout:
-            table = reopen(model)
-            table.files, table.warnings = conversion.files, conversion.warnings
-            conversion, model = table, finish(table, Options.of(nms=options.nms, preprocess=True))
-        return _whole(conversion, model, facts)
-    stages, symbol = staged
-    limits = facts.most, decoding.suppression.get("keep_top_k")
-    facts = _whole(conversion, model, facts).facts
-    facts = replace(facts, most=min(filter(None, limits), default=None))
-    if symbol:
-        facts = replace(facts, batch_symbol=symbol, shares_batch=True)
-    return Built(stages, facts, conversion.files)
+def build_for_gpu(recipe: Recipe, tune: Tune, *, staged: bool = False) -> Built:
+    """Build the stages of a CUDA engine if asked and able, or else one model.
+
+    That leaves suppression to the CPU, for which a GPU provider would go back and forth.
+    """
+    conversion, options, facts = _begin(recipe, tune)
+    detects = _has_boxes(conversion)
+    try:
+        model = finish(conversion, replace(options, layout="boxes") if detects else options)
+    except ConversionError:
+        if not detects:
+            raise
+        return build(recipe, tune)  # each class has its own boxes; any other cause will show again
+    whole = _whole(conversion, model, facts)
+    if staged and not has_external_data(model) and (cut := cuda_stages(conversion)):
+        stages, symbol = cut
+        limits = facts.most, conversion.decoding.suppression.get("keep_top_k")
+        facts = replace(whole.facts, most=min(filter(None, limits), default=None))
+        if symbol:
+            facts = replace(facts, batch_symbol=symbol, shares_batch=True)
+        return Built(stages, facts, conversion.files)
+    if detects:
+        suppression = b64encode(exact_suppression(conversion).SerializeToString()).decode()
+        return whole._replace(facts=replace(whole.facts, suppression=suppression))
+    return whole
 
 
 def portable(recipe: Recipe) -> Recipe:

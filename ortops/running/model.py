@@ -153,12 +153,23 @@ class Model:
         """
         if is_picture(pictures):
             return self._run([pictures], [to_pixels(pictures)], inputs)[0]
-        return list(self.stream(pictures, inputs=inputs))
+        return list(self._results(pictures, inputs, None))
 
     def stream(
         self, pictures: Iterable[Picture], *, inputs: Mapping[str, Array] | None = None
     ) -> Iterator[Result]:
-        """Yield a result for each picture, in order, and hold only a few batches of them."""
+        """Yield a result for each picture, in order, and hold only a few batches of them.
+
+        They count as frames: a recurrent net keeps its state from each to the next.
+        """
+        return self._results(pictures, inputs, {})
+
+    def _results(
+        self,
+        pictures: Iterable[Picture],
+        inputs: Mapping[str, Array] | None,
+        state: dict[str, Array] | None,
+    ) -> Iterator[Result]:
         size = self.batch_size * _BATCHES_AT_ONCE if self.batch_size > 1 else 1
         rest = iter(pictures)
         while chunk := list(itertools.islice(rest, size)):
@@ -166,7 +177,7 @@ class Model:
                 pixels = list(map(to_pixels, chunk))
             else:
                 pixels = [reading.result() for reading in read_ahead(to_pixels, chunk, size)]
-            yield from self._run(chunk, pixels, inputs)
+            yield from self._run(chunk, pixels, inputs, state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the whole net, untuned, and the device as it was asked for."""
@@ -203,6 +214,7 @@ class Model:
         pictures: Sequence[Picture],
         pixels: Sequence[Pixels],
         inputs: Mapping[str, Array] | None,
+        state: dict[str, Array] | None = None,
     ) -> list[Result]:
         engine, _, metadata, _ = self._state()
         if self._feeds_bgr:
@@ -218,12 +230,16 @@ class Model:
             results.append(_result(answer, metadata, self._recipe.top, shown, x.shape))
 
         fed = [x[..., ::-1] for x in pixels] if metadata.preprocess["picture"] == "bgr" else pixels
-        if not inputs:
-            engine.run(fed, deliver)
-        elif isinstance(engine, SessionEngine):
-            engine.run(fed, deliver, inputs)
-        else:
+        if isinstance(engine, SessionEngine):
+            for x in fed:
+                answer, following = engine.step(x, {**(inputs or {}), **(state or {})})
+                deliver(answer)
+                if state is not None:
+                    state.update(following)
+        elif inputs:
             raise ValueError("this model takes nothing but a picture")
+        else:
+            engine.run(fed, deliver)
         return results
 
 

@@ -33,9 +33,10 @@ def open_engine(recipe: Recipe, device: Device) -> Engine:
         tuned = False
         if engine := _find_whole(recipe, device, tuned):
             return engine
-    from ortops.running.building import build
+    from ortops.running.building import build, build_for_gpu
 
-    return _store_whole(recipe, device, tuned, build(recipe, "cpu" if tuned else None))
+    builder = build if device.kind == "cpu" else build_for_gpu
+    return _store_whole(recipe, device, tuned, builder(recipe, "cpu" if tuned else None))
 
 
 def _find_whole(recipe: Recipe, device: Device, tuned: bool) -> Engine | None:
@@ -69,15 +70,15 @@ def _open_cuda(recipe: Recipe, device: Device) -> Engine:
         with contextlib.suppress(OSError):  # evicted a moment ago
             stages = {name: (entry.folder / name).read_bytes() for name in entry.notes["stages"]}
             return CudaEngine(stages, _recalled(entry.notes["facts"]), device, recipe.batch_size)
-    from ortops.running.building import WHOLE, build, build_for_cuda
+    from ortops.running.building import WHOLE, build_for_gpu
 
-    if WHOLE in (built := build_for_cuda(recipe)).models:
+    if WHOLE in (built := build_for_gpu(recipe, "gpu", staged=True)).models:
         return _store_whole(recipe, device, True, built)
     stages = {name: model.SerializeToString() for name, model in built.models.items()}
     try:
         engine = CudaEngine(stages, built.facts, device, recipe.batch_size)
     except VaryingSizes:
-        return _store_whole(recipe, device, True, build(recipe, "gpu"))
+        return _store_whole(recipe, device, True, build_for_gpu(recipe, "gpu"))
 
     def write(folder: Path) -> None:
         for name, content in stages.items():

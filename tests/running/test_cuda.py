@@ -56,7 +56,8 @@ def test_one_picture_or_many(cuda, pair, preprocess, overflows):
     want = ortops.load(*pair, preprocess=preprocess, device="cpu", tune=None)(MIXED)
     assert model.batch_size == 4
     agree([model(picture) for picture in MIXED], want)
-    agree(model(MIXED), want)
+    for _ in range(3):
+        agree(model(MIXED), want)
     with ThreadPoolExecutor(4) as pool:
         agree(list(pool.map(model, MIXED)), want)
     assert engine_of(model)._nets[1].graph and engine_of(model)._nets[4].graph
@@ -136,3 +137,11 @@ def test_a_forked_child_says_that_it_has_no_gpu(pretend_cuda, monkeypatch):
         named(PIXELS)
     with pytest.warns(RuntimeWarning, match="takes the CPU"):
         agree([auto(PIXELS)], [want])
+
+
+@pytest.mark.parametrize("pair", [YOLO, SSD], ids=["darknet", "caffe"])
+def test_webgpu(pair):
+    if reason := devices.problem(devices.Device("webgpu")):
+        pytest.skip(reason)
+    got, want = (ortops.load(*pair, preprocess=RAW, device=d)(MIXED) for d in ("webgpu", "cpu"))
+    agree(got, want)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from nets import NAMES, PICTURE, SAMPLES, SSD, YOLO, iou, layer, prototxt
+from nets import NAMES, PICTURE, SAMPLES, SSD, YOLO, cfg, iou, layer, prototxt
 from PIL import Image
 
 import ortops
@@ -159,3 +159,31 @@ def test_the_cache_follows_files_and_options(cache_folder, tmp_path, monkeypatch
         names.write_text("\n".join(text))
         model = ortops.load(*YOLO, labels=names, score_threshold=threshold, device="cpu")
         assert (model.labels, len(builds)) == (list(text), count)
+
+
+def test_a_recurrent_net_keeps_its_state_in_a_stream_alone():
+    lstm = "[conv_lstm] output=2 size=1 pad=1 peephole=0 activation=linear"
+    model = ortops.load(cfg(lstm), stand_in_weights=True)
+    (name, *_), twice = model(PIXELS), [PIXELS] * 2
+    apart, frames = ([y[name] for y in results] for results in (model(twice), model.stream(twice)))
+    np.testing.assert_array_equal(apart, [frames[0]] * 2)
+    assert abs(frames[1] - frames[0]).max() > 1e-3
+
+
+def test_a_declared_batch_is_not_ten_copies():
+    model = ortops.load(prototxt(COLOUR, shape=(10, 3, 8, 8)), device="cpu", **RAW)
+    assert model._state().engine.session.get_inputs()[0].shape[0] == 1
+
+
+def test_thresholds_go_below_the_definitions_or_are_refused():
+    strict = SSD[0].read_bytes().replace(b"threshold: 0.05", b"threshold: 0.9999")
+    want = ortops.load(*SSD, score_threshold=0.1, **RAW)(PIXELS)
+    assert len(ortops.load(strict, SSD[1], **RAW)(PIXELS)) < len(want)
+    same(ortops.load(strict, SSD[1], score_threshold=0.1, **RAW)(PIXELS), want)
+    sealed = ortops.convert(*SSD, **RAW)  # as the first release wrote it
+    for entry in list(sealed.metadata_props):
+        if entry.key in ("ortops.boxes", "ortops.scores"):
+            sealed.metadata_props.remove(entry)
+    same(ortops.load(sealed, score_threshold=0.1)(PIXELS), want, 5e-3)
+    with pytest.raises(ValueError, match=r"fixed \(scores above 0.05\)"):
+        ortops.load(sealed, score_threshold=0.01)

@@ -63,11 +63,19 @@ def cuda_stages(conversion: Conversion) -> tuple[dict[str, onnx.ModelProto], str
         stages[FRAME] = extract(model, [picture], frame)
     if rule:
         scores = values_by_name(graph)[SCORES]
-        stages[EXACT] = _suppression(scores, 1, opset, partial(detection_table, rule=rule))
+        stages[EXACT] = exact_suppression(conversion)
         for level, (length, rounds) in enumerate(TABLES):
             table = partial(candidate_table, rule=rule, length=length, rounds=rounds)
             stages[table_stage(level)] = _suppression(scores, "pictures", opset, table)
     return stages, symbol
+
+
+def exact_suppression(conversion: Conversion) -> onnx.ModelProto:
+    """For a detector in the layout "boxes": a model from one picture's outputs to its table."""
+    graph, decoding = conversion.model.graph, conversion.decoding
+    suppress = partial(detection_table, rule=Suppression(**decoding.suppression))
+    scores = values_by_name(graph)[str(decoding.scores)]
+    return _suppression(scores, 1, graph.opset_imports[""], suppress)
 
 
 def _handed_over(graph: ir.Graph, picture: ir.Value) -> list[ir.Value] | None:

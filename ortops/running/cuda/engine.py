@@ -2,9 +2,10 @@
 
 import functools
 import itertools
+import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from ortops.running.engine import Answer, Facts
 from ortops.session import internal_options
 
 _BATCH_BYTES = 2**27  # of pixels
-_STEADY = 3  # single pictures of one size that earn it a recording
+_STEADY = 3  # batches of one size that earn it a recording
 _MOST_STEADY = 8
 
 
@@ -39,8 +40,8 @@ class CudaEngine:
         self._nets: dict[int, Recording] = {}
         self._suppressors: dict[int, Suppressor] = {}
         self._uploads: dict[int, Upload] = {}
-        self._steady: dict[tuple[int, ...], Recording] = {}
-        self._seen: Counter[tuple[int, ...]] = Counter()
+        self._steady: dict[Hashable, Recording] = {}
+        self._seen: Counter[Hashable] = Counter()
         self._framed: dict[int, tuple[int, ...]] = {}  # the picture size that each net was told
         self._frame = Device().open(stages[FRAME], internal_options(1)) if FRAME in stages else None
         with self._context:
@@ -65,10 +66,7 @@ class CudaEngine:
     def _run_one(self, picture: Pixels) -> Answer:
         upload, net = self._upload(0, picture.size), self._net(1)
         upload.send_one(picture, self._stream)
-        if steady := self._steady.get(picture.shape) or self._steadied(picture.shape, upload, net):
-            steady.enqueue()
-        else:
-            self._enqueue_prepare([picture], upload, net)
+        self._enqueue_prepare([picture], upload, net)
         self._enqueue_net(1, picture.shape)
         self._stream.synchronize()
         return self._collect(1, 1)[0]
@@ -136,32 +134,42 @@ class CudaEngine:
         return self._uploads[slot]
 
     def _enqueue_prepare(self, batch: Sequence[Pixels], upload: Upload, net: Recording) -> None:
+        shapes = [picture.shape for picture in batch]
+        key = (upload, net, *shapes)
+        if steady := self._steady.get(key) or self._steadied(key, shapes, upload, net):
+            steady.enqueue()
+            return
         (source,), (data,) = self._prepare.inputs, self._prepare.outputs
         target = net.buffers[data.name]
         read, written = upload.pixels.address, target.address
-        for shape, alike in itertools.groupby(picture.shape for picture in batch):
+        for shape, alike in itertools.groupby(shapes):
             count = len(list(alike))
             ends = ((count, *shape), read), ((count, *target.shape[1:]), written)
             self._prepare.enqueue(dict(zip((source.name, data.name), ends, strict=True)))
-            read += count * shape[0] * shape[1] * 3
+            read += count * math.prod(shape)
             written += count * target.nbytes // target.shape[0]
 
-    def _steadied(self, shape: tuple[int, ...], upload: Upload, net: Recording) -> Recording | None:
+    def _steadied(
+        self, key: Hashable, shapes: Sequence[tuple[int, ...]], upload: Upload, net: Recording
+    ) -> Recording | None:
         """Fix `prepare` to a size that keeps coming, as a camera's does."""
         if len(self._seen) > 1000:
             self._seen.clear()
-        self._seen[shape] += 1
-        if self._seen[shape] < _STEADY:
+        self._seen[key] += len(set(shapes)) == 1
+        if self._seen[key] < _STEADY:
             return None
         if len(self._steady) == _MOST_STEADY:
             del self._steady[oldest := next(iter(self._steady))]
             self._seen[oldest] = -100 * _STEADY  # sizes that take turns must not keep recording
-        (source,) = self._prepare.inputs
-        sizes = {s: n for s, n in zip(source.shape, (1, *shape), strict=True) if isinstance(s, str)}
-        stage = Stage(self.stages[PREPARE], self._stream, sizes)
-        pixels = upload.pixels.view((1, *shape))
-        self._steady[shape] = Recording(stage, given={**net.buffers, source.name: pixels})
-        return self._steady[shape]
+        (source,), (data,) = self._prepare.inputs, self._prepare.outputs
+        shape, target = (len(shapes), *shapes[0]), net.buffers[data.name]
+        sizes = {s: n for s, n in zip(source.shape, shape, strict=True) if isinstance(s, str)}
+        given = {
+            source.name: upload.pixels.view(shape),
+            data.name: target.view((len(shapes), *target.shape[1:])),
+        }
+        self._steady[key] = Recording(Stage(self.stages[PREPARE], self._stream, sizes), given=given)
+        return self._steady[key]
 
     def _enqueue_net(self, size: int, shape: tuple[int, ...]) -> None:
         net = self._nets[size]
