@@ -35,8 +35,8 @@ class Recipe:
     def key(self, source: NetSource, purpose: str = "dnn session") -> cache.Key:
         place = self.placement
         how = place.device.identity, place.tune, place.precision, place.backend
-        texts = [file for file in source.files if file.size <= LARGE]  # they place side files
-        return cache.Key(texts[:1], purpose, source.identity, self.outputs, self.pattern, how)
+        texts = [file for file in source.files if file.framework]  # side files lie beside it
+        return cache.Key(texts, purpose, source.identity, self.outputs, self.pattern, how)
 
     def session_options(self) -> ort.SessionOptions:
         options = internal_options(self.threads)
@@ -110,13 +110,20 @@ def _convert(
         if not source.classes:
             source.drop_view()
         del view
+        if len(first := next(iter(shapes.values()), ())) == 4:
+            conversion.preprocess["size"] = list(first[2:])  # what tuning expects of the symbols
         model = finish(conversion, options)
     graph = conversion.model.graph
     side_files = [f for f in conversion.files if f not in source.files and f.role != "mean_file"]
     notes = {
         # The symbols are our own doing, so the program hears nothing about them.
         "warnings": [text for text in conversion.warnings if "symbolic" not in text],
-        "origins": {x.name: layer_of(node) for node in graph for x in (node, *node.outputs)},
+        "origins": {
+            name: layer_of(node)
+            for node in graph
+            for name in (node.name, *(value.name for value in node.outputs))
+            if name
+        },
         "side_files": bool(side_files),
     }
     return model, notes, side_files

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ortops.dnn import opencv
-from ortops.dnn.net import Net
+from ortops.dnn.layers import LayeredNet
 from ortops.dnn.opencv import ASSERTION, error
 from ortops.dnn.readers import is_legacy_file, readNet
 from ortops.ops.op import Array
@@ -27,7 +27,7 @@ class Model(ABC):  # noqa: B024  (for its subclass hook)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         given = [*args, *kwargs.values()]
-        nets = [net for net in given if isinstance(net, Net)]
+        nets = [net for net in given if issubclass(type(net), LayeredNet)]
         if not (nets or any(map(is_legacy_file, given))):
             kind = next(cls for cls in type(self).__mro__ if cls in ALL)
             self._native = opencv.native(kind.__name__)(*args, **kwargs)

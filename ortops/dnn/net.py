@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from abc import ABC
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from ortops.ops.op import Array
 _MOST_WARNINGS = 50
 
 
-class Net(LayeredNet):
+class Net(LayeredNet, ABC):
     """A Caffe or Darknet net, as `readNet` gives it."""
 
     __class__ = opencv.passes_for_native()
@@ -36,6 +37,15 @@ class Net(LayeredNet):
     def __init__(self, source: NetSource | None = None) -> None:
         super().__init__(source)
         self._warned: set[str] = set()
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> Any:
+        """`readNet` gives OpenCV's own nets for other formats."""
+        return True if cls is Net and other is opencv.NAMES.get("Net") else NotImplemented
+
+    @staticmethod
+    def readFromModelOptimizer(*args: Any, **kwargs: Any) -> Any:
+        return opencv.native("Net").readFromModelOptimizer(*args, **kwargs)
 
     def setInput(
         self, blob: Any, name: str = "", scalefactor: float = 1.0, mean: Any = None

@@ -33,11 +33,8 @@ class NetSource:
         self.calibration: list[dict[str, Array]] | None = None
         self.classes: dict[str, Any] = {}
         self._view: OpenCvView | None = None
-        # Names count, since messages hold them, and side files are found beside them.
-        self._identity = (
-            *(part for file in files for part in (file.checksum, file.path and file.name)),
-            fingerprint(plugins) if plugins else None,
-        )
+        checksums = sorted(file.checksum for file in files)
+        self._identity = *checksums, fingerprint(plugins) if plugins else None
         self.table = _tables.get(self._identity) or self._load_table()
         _tables.put(self._identity, self.table)
 

@@ -299,8 +299,14 @@ def test_it_passes_for_opencvs_and_has_its_methods():
     net = dnn.readNet(*SSD)
     assert isinstance(net, cv2.dnn_Net) and isinstance(net, dnn.Net)
     assert isinstance(net.getLayer(1), cv2.dnn.Layer)
-    lacking = {name for name in dir(cv2.dnn.Net) if not hasattr(net, name)}
-    assert lacking == {"readFromModelOptimizer"}  # a reader of another format
+    assert isinstance(cv2.dnn.Net(), dnn.Net)
+    assert [name for name in dir(cv2.dnn.Net) if not hasattr(net, name)] == []
+
+
+def test_a_bare_crop_starts_at_the_corner_though_heds_fork_would_shift_it(same):
+    padded = "pooling_param { pool: MAX kernel_size: 3 pad: 2 }"
+    definition = prototxt(layer("Pooling", "wide", extra=padded), layer("Crop", "y", "wide data"))
+    same(*(net.forward() for net in fed(both(definition), noise(1, 3, 8, 8))))
 
 
 def test_a_misspelt_key_warns_each_net_once():

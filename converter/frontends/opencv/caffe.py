@@ -32,8 +32,8 @@ class CaffeView(OpenCvView):
             self._prefer_opencvs_rule(record)
 
     def _prefer_opencvs_rule(self, record: Record) -> None:
-        rules = caffe_layer.meanings(record.type)
-        if record.type in _OWN_MEANINGS and not any(rule.is_plugin for rule in rules.values()):
+        rules = caffe_layer.meanings(record.type).values()
+        if record.type in _OWN_MEANINGS and not any(rule.is_plugin for rule in rules):
             self.definition.overrides[record] = caffe_layer.forks["opencv"][record.type]
 
     def blobs(self, node: Node) -> list[Array]:

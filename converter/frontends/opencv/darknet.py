@@ -114,16 +114,13 @@ class DarknetView(OpenCvView):
 
 
 def _anchors(record: Record) -> list[Array]:
+    def listed(key: str, kind: Any) -> Any:
+        return key in record.fields and DarknetBinder(record).read(key, kind, record.fields[key])
+
     try:
-        anchors, mask = (
-            DarknetBinder(record).read(key, kind, record.fields[key])
-            if key in record.fields
-            else []
-            for key, kind in (("anchors", list[float]), ("mask", list[int]))
-        )
-        pairs = np.array(anchors, np.float32).reshape(-1, 2)
-        return [pairs[mask or slice(None)].reshape(1, -1)] if anchors else []
-    except (ValueError, IndexError):  # the conversion reports a bad value, with its line
+        pairs = np.array(listed("anchors", list[float]), np.float32).reshape(-1, 2)
+        return [pairs[listed("mask", list[int]) or slice(None)].reshape(1, -1)]
+    except (ValueError, IndexError):  # it has none, or the conversion reports a bad value
         return []
 
 
