@@ -127,8 +127,8 @@ def symbolic(subject: Subject) -> Run:
 def opencv(subject: Subject) -> Run:
     import cv2
 
-    cv2.setNumThreads(subject.threads)
-    net = cv2.dnn.readNet(str(subject.weights), str(subject.case.definition))
+    cv2.setNumThreads(subject.threads or -1)
+    net = cv2.dnn.readNet(str(subject.weights), str(subject.definition))
     names = net.getUnconnectedOutLayersNames()
 
     def run() -> list[Array]:
@@ -218,7 +218,7 @@ def main() -> int:
     parser.add_argument("--corpus", type=Path, help="adds public models to the default list")
     usual = ",".join(list(COLUMNS)[:-1])
     parser.add_argument("--columns", default=usual, help=f"any of {', '.join(COLUMNS)}")
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=0, help="one for each core by default")
     parser.add_argument("--seconds", type=float, default=0.4, help="for each figure")
     arguments = parser.parse_intermixed_args()
     columns = arguments.columns.split(",")
