@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+import threading
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -58,9 +59,11 @@ def measure(case: Case) -> Times:
     expected = case.view(x).copy()
     for call in calls:
         check(case, call(), expected)
-    for _ in range(16):  # `auto` makes its choice
+    for _ in range(32):  # `auto` gets OpenCL ready, and makes its choice
         case.run(x)
-    whole, *ours = medians(calls, 0.16)
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.join()
+    whole, *ours = medians(calls, 0.1)
     return Times(whole, statistics.median(ticks) / cv2.getTickFrequency(), *ours)
 
 

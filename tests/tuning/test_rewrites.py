@@ -110,17 +110,6 @@ def test_a_pointwise_convolution_merges_where_blocks_make_the_bottleneck_idle(bl
     assert leaves_alone(tuning.merge_pointwise, lambda x: conv(conv(x, 16), 96), (1, 96, 40, 40))
 
 
-def test_a_shuffle_becomes_the_order_of_filters(symbolic):
-    def net(x):
-        y = op.Relu(conv(x, 12, groups=3))
-        batch, _, height, width = y.dims
-        turned = transpose(reshape(y, [batch, 3, 4, height, width]), 0, 2, 1, 3, 4)
-        return reshape(turned, y.dims)
-
-    model = check(tuning.fold_shuffles, net, (2, 6, 4, 5), symbolic=symbolic)
-    assert operators(model) == {"Conv": 1, "Relu": 1}
-
-
 def test_a_gate_grows_to_the_size_of_its_map(block):
     def net(x):
         return op.Sigmoid(conv(op.GlobalAveragePool(x), 16)) * x
@@ -189,6 +178,7 @@ def test_narrow_groups_merge_into_blocks(block):
     model = check(tuning.merge_groups, lambda x: conv(x, 64, 3, groups=8), (1, 32, 6, 6))
     assert weight_shapes(model) == [(64, block, 3, 3)]
     assert leaves_alone(tuning.merge_groups, lambda x: conv(x, 32, 3, groups=32), (1, 32, 6, 6))
+    assert leaves_alone(tuning.merge_groups, lambda x: conv(x, 60, groups=3), (1, 60, 6, 6))
 
 
 def test_channels_are_padded_between_dense_convolutions(block, symbolic):

@@ -10,7 +10,7 @@ from ortops.converter.passes.cpu.broadcasts import expand_constants
 from ortops.converter.passes.cpu.concats import split_concats
 from ortops.converter.passes.cpu.costs import Processor, assuming
 from ortops.converter.passes.cpu.deconvolution import split_deconvolutions
-from ortops.converter.passes.cpu.groups import fold_shuffles, merge_groups
+from ortops.converter.passes.cpu.groups import merge_groups
 from ortops.converter.passes.cpu.heads import merge_heads
 from ortops.converter.passes.cpu.lrn import expand_lrn
 from ortops.converter.passes.cpu.nchwc import enlarge_gates, fuse_activations
@@ -35,7 +35,6 @@ _REWRITES = (
     expand_softmax,
     split_deconvolutions,
     merge_heads,
-    fold_shuffles,
     expand_prelu,  # before pad_channels, which can pad its expansion but not a PRelu
     merge_groups,  # likewise: only dense convolutions bound a padded stretch
     pad_channels,  # before convert_to_nhwc, whose costs count the padded channels

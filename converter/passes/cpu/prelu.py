@@ -16,8 +16,6 @@ from ortops.converter.graph.nodes import Convolution, is_map
 from ortops.converter.graph.rewriting import constant, private_producer, replace, work_on
 from ortops.converter.passes.cpu.costs import MapSizes, cpu, direct_cost, sized_pass
 
-K = [1.0]
-
 
 @sized_pass
 def expand_prelu(node: ir.Node, sizes: MapSizes) -> Tensor | None:
@@ -30,10 +28,8 @@ def expand_prelu(node: ir.Node, sizes: MapSizes) -> Tensor | None:
     if slopes.shape != (x.fixed(1), 1, 1):
         return None
     slopes = slopes.ravel().astype(np.float64)
-    conv, scalings = (
-        Convolution.of(private_producer(x)),
-        K[0] * (sizes.values(x) * cpu().value + cpu().node),
-    )
+    conv = Convolution.of(private_producer(x))
+    scalings = sizes.values(x) * cpu().value + cpu().node
     # A fused Relu can only be added. Where a slope over 1 would subtract it, readers must negate.
     signs = np.where(slopes > 1, -1, 1)
     if conv and direct_cost(conv, sizes.pixels(x)) < scalings and _scale_readers(node, signs):

@@ -65,8 +65,8 @@ class Tiling:
         forth = value * (0.5 + 24 / channels + (self.pictures > 1)) + (12 + 1.1 * points) * product
         back = value + (8 + outputs) * product
         if self.panel:  # the weights are packed first, then multiplied
-            packing = weight * (1.2 if self.panel == _PANEL else 2) / self.pictures
-            per_weight = tiles * product + packing
+            packing = weight * (0.9 if self.panel == _PANEL else 1.5) / self.pictures
+            per_weight = tiles * product * 1.12 + packing
             per_output = (4.5 if self.panel == _PANEL else 2.5) + (self.pictures > 1)
         else:  # the weights stream past the tiles
             per_weight = max(round_up(tiles, _PANEL) * product * 1.35, weight * 0.9)
