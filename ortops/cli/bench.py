@@ -30,8 +30,8 @@ _MOST_PROFILED_RUNS = 20
 @click.argument("weights", type=options.FILE, required=False)
 @click.option(
     "--tune",
-    type=click.Choice(["cpu", "none"]),
-    help="For a legacy model.  [default: cpu, as in `ortops run`]",
+    type=click.Choice(["cpu", "gpu", "none"]),
+    help="For a legacy model.  [default: for the device, as in `ortops run`]",
 )
 @click.option("--threads", type=click.IntRange(1, 1024), help="[default: one for each core]")
 @click.option(
@@ -44,6 +44,8 @@ _MOST_PROFILED_RUNS = 20
 @click.option(
     "--top", type=click.IntRange(0), default=10, show_default=True, help="Layers to list."
 )
+@options.device("cpu")
+@options.half
 @options.as_json
 @options.backend
 @options.legacy
@@ -54,39 +56,43 @@ def bench(
     threads: int | None,
     seconds: float,
     top: int,
+    device: str,
     as_json: bool,
     backend: Any,
     input_shapes: Any,
     **keywords: Any,
 ) -> None:
     """Time a converted file or a legacy model on noise, and list its slowest layers."""
-    from ortops.cli.models import is_legacy, load_converted
+    from ortops.running.devices import choose_device
     from ortops.session import internal_options
 
     def open_session(profile: Path | None = None) -> Any:
         settings = internal_options(threads or 0, model.parent)
         settings.enable_profiling, settings.profile_file_prefix = bool(profile), str(profile)
-        return ortops.InferenceSession(proto, settings, backend=backend, tune=tune != "none")
+        if place.kind == "cpu":
+            return ortops.InferenceSession(proto, settings, backend=backend, tune=tune != "none")
+        if place.kind != "cuda" or tune == "none" or backend != "auto":
+            return place.open(proto, settings, backend)
+        from ortops.running.cuda.recording import Replay
+
+        return Replay(proto, place, _symbol_sizes(proto, feeds))
 
     with terminal.progress(), tempfile.TemporaryDirectory() as scratch:
-        if weights or is_legacy([model]):
-            tuned: Any = "cpu" if tune == "cpu" or (not tune and backend == "auto") else None
-            proto = ortops.convert(
-                model, weights, input_shapes=input_shapes, tune=tuned, **keywords
-            )
-            input_shapes = None
-        elif tune:
-            raise click.UsageError("--tune applies to legacy models only")
-        else:
-            proto = load_converted(model, **keywords)
+        place = choose_device(device)
+        usual = {"cpu": "cpu", "cuda": "gpu"}.get(place.kind) if backend == "auto" else None
+        proto, input_shapes = _prepared(model, weights, tune, usual, input_shapes, **keywords)
+        stored = {tensor.name for tensor in proto.graph.initializer}
+        feeds = _noise(
+            proto, [x.name for x in proto.graph.input if x.name not in stored], input_shapes
+        )
         start = time.perf_counter()
         session = open_session()
         opening = (time.perf_counter() - start) * 1e3
-        feeds = _noise(proto, [x.name for x in session.get_inputs()], input_shapes)
         first, *times = _time(lambda: session.run(None, feeds), seconds)
         session = None  # one at a time is enough memory
         layers = []
-        if top:  # profiling slows each node, so it has a session of its own
+        # A GPU's profile shows launches, not work. Profiling slows each node, so it has a session.
+        if top and place.kind == "cpu":
             session = open_session(Path(scratch, "profile"))
             for _ in range(min(len(times), _MOST_PROFILED_RUNS)):
                 session.run(None, feeds)
@@ -95,6 +101,7 @@ def bench(
     latency = {"median": statistics.median(times), "min": min(times), "max": max(times)}
     report: dict[str, Any] = {
         "inputs": {name: list(x.shape) for name, x in feeds.items()},
+        "device": str(place),
         "threads": threads,
         "runs": len(times),
         "open_ms": opening,
@@ -105,7 +112,43 @@ def bench(
     (terminal.say_json if as_json else _print)(report)
 
 
+def _prepared(
+    path: Path,
+    weights: Path | None,
+    tune: Any,
+    usual: Any,
+    shapes: Any,
+    precision: Any,
+    **keywords: Any,
+) -> tuple[onnx.ModelProto, Any]:
+    """Return the model to time, and the input shapes that it does not hold yet."""
+    from ortops.cli.models import is_legacy, load_converted
+    from ortops.converter import Options, finish, reopen
+
+    if weights or is_legacy([path]):
+        keywords |= {"tune": None if tune == "none" else tune or usual, "precision": precision}
+        return ortops.convert(path, weights, input_shapes=shapes, **keywords), None
+    if tune or precision != "float32":
+        raise click.UsageError("--tune and --precision apply to legacy models only")
+    proto = load_converted(path, **keywords)
+    if usual == "gpu" and not any(tensor.data_location for tensor in proto.graph.initializer):
+        proto = finish(reopen(proto), Options.of(tune="gpu"))
+    return proto, shapes
+
+
+def _symbol_sizes(proto: onnx.ModelProto, feeds: dict[str, Array]) -> dict[str, int]:
+    return {
+        dim.dim_param: size
+        for x in proto.graph.input
+        if x.name in feeds
+        for dim, size in zip(x.type.tensor_type.shape.dim, feeds[x.name].shape, strict=True)
+        if dim.dim_param
+    }
+
+
 def _print(report: dict[str, Any]) -> None:
+    if report["device"] != "cpu":
+        terminal.say(f"device: {report['device']}")
     for name, sizes in report["inputs"].items():
         terminal.say(f"input: {name} {terminal.shape(sizes)}")
     terminal.say(

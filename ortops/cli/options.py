@@ -188,12 +188,19 @@ backend = click.option(
     show_default=True,
     help="What runs the Reorg and PriorBox kernels.",
 )
-device = click.option(
-    "--device",
-    metavar="NAME",
-    default="auto",
+
+
+def device(default: str) -> Callable[[Command], Command]:
+    text = "cpu, cuda, cuda:1, webgpu, or auto, which takes CUDA where it works."
+    return click.option("--device", metavar="NAME", default=default, show_default=True, help=text)
+
+
+half = click.option(
+    "--precision",
+    type=click.Choice(["float32", "float16"]),
+    default="float32",
     show_default=True,
-    help="cpu, cuda, cuda:1 or webgpu. auto takes CUDA where it works.",
+    help="float16 is faster on a GPU.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -30,14 +30,8 @@ _PICTURES_THAT_EARN_TUNING = 32
 @click.option(
     "--top", type=click.IntRange(1), default=5, show_default=True, help="Classes to list."
 )
-@options.device
-@click.option(
-    "--precision",
-    type=click.Choice(["float32", "float16"]),
-    default="float32",
-    show_default=True,
-    help="float16 is faster on a GPU.",
-)
+@options.device("auto")
+@options.half
 @options.thresholds
 @options.preprocessing
 @options.backend

@@ -1,10 +1,11 @@
 """The CUDA engine against the CPU: with a pretend driver, and on a GPU where there is one."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from nets import PICTURE, SSD, YOLO, caffemodel, layer, noise, prototxt
+from nets import PICTURE, SSD, YOLO, caffemodel, command, layer, noise, prototxt
 
 import ortops
 from ortops.converter.passes.gpu import stages
@@ -145,3 +146,12 @@ def test_webgpu(pair):
         pytest.skip(reason)
     got, want = (ortops.load(*pair, preprocess=RAW, device=d)(MIXED) for d in ("webgpu", "cpu"))
     agree(got, want)
+
+
+def test_bench(cuda, tmp_path):
+    command("convert", *YOLO, "--input-shape", "N,3,H,W", "-o", file := tmp_path / "a.onnx")
+    for model in [*YOLO, "--precision", "float16"], [file, "--input-shape", "2,3,64,64"]:
+        report = json.loads(
+            command("bench", *model, "--device", cuda, "--seconds", 0, "--json").stdout
+        )
+        assert report["device"] == "cuda:0" and report["latency_ms"]["median"] > 0

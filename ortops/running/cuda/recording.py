@@ -126,15 +126,15 @@ class Recording:
 
 
 class Replay:
-    """Stands in for a session's `run`, for a model whose inputs have fixed sizes.
+    """Stands in for a session's `run`, at fixed input sizes. `sizes` fixes any symbols.
 
     A model whose outputs vary in size gets ordinary runs.
     """
 
-    def __init__(self, model: Any, device: Device) -> None:
+    def __init__(self, model: Any, device: Device, sizes: Mapping[str, int] | None = None) -> None:
         self._context, self._lock = Context(device.index), threading.Lock()
         with self._context:
-            self._stage = stage = Stage(model, Stream(self._context), {})
+            self._stage = stage = Stage(model, Stream(self._context), sizes or {})
             self._recording, self._staged = None, {}
             if stage.is_on_gpu and is_fixed([*stage.inputs, *stage.outputs]):
                 self._recording = Recording(stage, [y.name for y in stage.outputs])
