@@ -1,7 +1,7 @@
 """Sessions by way of the cache.
 
 For the CPU, the entry is the graph as ONNX Runtime has optimised it, with its weights in a file
-that is mapped into memory. Opening that takes a tenth of the time.
+that is mapped into memory. Opening that spares the work of optimising.
 """
 
 import os
@@ -21,6 +21,8 @@ from ortops.session import InferenceSession, internal_options
 NewOptions = Callable[[], ort.SessionOptions]
 
 _OPTIMISED, _PLAIN, _SPILLED = "optimised.onnx", "model.onnx", "model.data"
+_KEEP_PLAIN = "keep plain"  # marks a model whose optimised form ONNX Runtime cannot read back
+_LEFT_OUT = "optimization.disable_specified_optimizers"
 _NATIVE = {"", "com.microsoft"}
 _WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
 
@@ -44,7 +46,9 @@ def find_session(
         path = entry.folder / _OPTIMISED
     try:
         return device.open(path, options, backend), entry.notes
-    except Exception:  # evicted a moment ago; any other cause will show again
+    except Exception:  # ONNX Runtime's errors share no narrower base
+        if path.exists():  # so it was not evicted a moment ago
+            cache.store(key.with_parts(_KEEP_PLAIN))
         return None
 
 
@@ -65,7 +69,8 @@ def store_session(
         nonlocal model
         domains = {opset.domain for opset in model.opset_import} - _NATIVE
         # An optimised graph holds the bodies of our ops, and cannot hold a Python layer.
-        if device.kind != "cpu" or domains - ({DOMAIN} if backend == "auto" else set()):
+        has_python = domains - ({DOMAIN} if backend == "auto" else set())
+        if device.kind != "cpu" or has_python or cache.find(key.with_parts(_KEEP_PLAIN)):
             (folder / _PLAIN).write_bytes(model.SerializeToString())
             return
         if mapped := os.name == "posix":  # where a mapped file can be deleted
@@ -73,6 +78,8 @@ def store_session(
         options = new_options()
         options.optimized_model_filepath = str(folder / _OPTIMISED)
         options.add_session_config_entry(_WEIGHTS_FILE, "weights")
+        # It gives values in a Loop the names of others outside, which only matters in a file.
+        options.add_session_config_entry(_LEFT_OUT, "GatherSliceToSplitFusion")
         try:
             sessions.append(device.open(model, options, backend))
         except Exception as error:  # a full disk; any other cause will show again

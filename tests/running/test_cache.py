@@ -106,3 +106,18 @@ def test_a_session_opens_with_or_without_it(state, cache_folder, monkeypatch):
     if found:
         assert found[1] == {"a": 1}
         np.testing.assert_array_equal(found[0].run(None, feed)[0], want[0])
+
+
+@pytest.mark.filterwarnings("ignore::ortops.ConversionWarning")
+def test_distance_based_suppression_is_read_back():
+    definition = YOLO[0].read_bytes().replace(b"[region]", b"[yolo]\nnms_kind=greedynms")
+    store_session(key := cache.Key([]), ortops.convert(definition, YOLO[1], nms=True), Device())
+    assert find_session(key, Device())
+
+
+def test_an_optimised_model_that_does_not_open_is_kept_plain():
+    key, model = cache.Key([]), ortops.convert(*YOLO)
+    cache.store(key, lambda folder: (folder / "optimised.onnx").write_bytes(b"nonsense"))
+    assert not find_session(key, Device())
+    store_session(key, model, Device())
+    assert (cache.find(key).folder / "model.onnx").exists() and find_session(key, Device())

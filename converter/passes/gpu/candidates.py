@@ -24,8 +24,7 @@ from ortops.converter.graph.shapes import (
 )
 from ortops.core.suppression import Suppression
 
-_FEW_SCORES = 20_000
-_QUICKLY_RANKED = 256  # up to here, the provider sorts with many thread blocks
+_FEW_SCORES = 8192
 
 
 def is_supported(rule: Suppression) -> bool:
@@ -76,12 +75,11 @@ def _best(scores: Tensor, length: int) -> tuple[Tensor, Tensor]:
         ranked, places = top(pad(scores, [0], [length]), length)
         return ranked, op.Min(places, scores.dims[1] - 1)
     widths = [width for width in range(2, min(count // length, 256)) if not count % width]
-    is_quick = length <= _QUICKLY_RANKED
-    if not widths or count <= (_FEW_SCORES if is_quick else _FEW_SCORES // 2):
+    if not widths or count <= _FEW_SCORES:
         return top(scores, length)
     # TopK's time grows with its input, so blocks that hold any candidate are found first.
     # If there are more than this keeps, the table is full anyway.
-    balanced = math.sqrt(count / length) * (3 if is_quick else 1)
+    balanced = math.sqrt(count / length)  # both steps then read equally many
     width = min(widths, key=lambda each: abs(math.log(each / balanced)))
     blocks = reshape(scores, [scores.dims[0], count // width, width])
     sums = flatten(op.MatMul(blocks, np.ones((width, 1), np.float32)))
