@@ -81,6 +81,17 @@ def test_naming_alexeyab_overrules_a_header():
     close(run(ortops.convert(text, files[0], dialect="alexeyab"), x)[0], other)
 
 
+def test_a_contrastive_loss_is_no_output():
+    text = cfg(HEAD, "[route] layers=0 [contrastive] classes=1 temperature=1 yolo_layer=-2")
+    assert [y.name for y in ortops.convert(text, weights_for(text)).graph.output] == ["yolo_1"]
+
+
+def test_a_lone_cfg_needs_no_side_files():
+    with pytest.warns(ortops.ConversionWarning, match="with trained weights, the tree 9k.tree"):
+        ortops.convert(cfg("[softmax] tree=9k.tree"), stand_in_weights=True)
+    assert "the tree 9k.tree must be" in refusal(cfg("[softmax] tree=9k.tree"))
+
+
 def test_a_trainer_prepares_pictures_in_its_own_way():
     settings = Metadata.of(ortops.convert(*YOLO, dialect="ultralytics")).preprocess
     assert (settings["resize"], settings["fill"]) == ("letterbox", 114)

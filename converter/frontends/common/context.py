@@ -11,6 +11,7 @@ from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.records import Record
 from ortops.converter.frontends.common.weights import Default
 from ortops.converter.graph import Array, Tensor, op
+from ortops.converter.graph.inference import named_sizes
 from ortops.converter.graph.models import new_input
 from ortops.core.options import Options
 
@@ -52,7 +53,7 @@ class LayerContext:
 
     def state(self, name: str, like: Tensor) -> Tensor:
         """Add an input for what a recurrent layer keeps between calls, in the shape of `like`."""
-        state = new_input(f"{self.record.name}_{name}_in", like.shape or ())
+        state = new_input(f"{self.record.name}_{name}_in", named_sizes(like.shape or ir.Shape([])))
         self.lowering.model.graph.inputs.append(state)
         return state
 

@@ -183,7 +183,9 @@ class Lowering:
 
     def _decoding(self) -> Decoding:
         """Work out what the net is for, from the roles of the layers that give its outputs."""
-        self.decoding = replace(self.decoding, states={x: y.name for x, y in self.states.items()})
+        self.decoding = replace(
+            self.decoding, states={x: str(y.name) for x, y in self.states.items()}
+        )
         heads, tables, classes = [], [], self.decoding.classes
         in_pixels = (self.decoding.suppression or {}).get("inclusive")  # a table runs from 0 to 1
         for name, blob in self.outputs.items():

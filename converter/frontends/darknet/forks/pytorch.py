@@ -15,6 +15,7 @@ from ortops.converter.frontends.blocks.convolution import convolve
 from ortops.converter.frontends.blocks.pooling import max_pool
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
+from ortops.converter.frontends.common.dialects import Clues
 from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
 from ortops.converter.frontends.common.registry import Dialect, NetEvidence, darknet_layer
 from ortops.converter.frontends.darknet.cfg import word
@@ -58,6 +59,10 @@ def checkpoint_with(definition: Definition, module: str) -> str | None:
     assert isinstance(definition, DarknetDefinition)
     found = (re.search(rf"\.({module})\.weight", key) for key in definition.checkpoint)
     return next((f"a checkpoint with a module named {m[1]}" for m in found if m), None)
+
+
+def has_ultralytics_names(clues: Clues) -> str | None:
+    return checkpoint_with(clues.definition, "Conv2d")
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def squeeze_and_excite(layer: LayerContext, x: Tensor, *, reduction: Count = 4) 
     "yolo",
     role="head",
     ignore=pytorch.HEAD_IGNORES,
-    maybe=lambda clues: pytorch.checkpoint_with(clues.definition, "Conv2d"),
+    maybe=pytorch.has_ultralytics_names,
 )
 def yolo_head(layer: LayerContext, x: Tensor, *, fields: pytorch.Head) -> Tensor:
     return fields.decode(layer, x)

@@ -4,6 +4,8 @@ Its batch normalization has an epsilon of 1e-4, and its [yolo] ignores scale_x_y
 Only ASFF identifies it: a [yolo] with `from`.
 """
 
+from typing import Any
+
 from ortops.converter.frontends.blocks.resampling import bilinear
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
@@ -17,7 +19,7 @@ from ortops.converter.graph.shapes import narrow, nchw
 from ortops.errors import ConversionError
 
 EPSILON = 1e-4
-LETTERBOX = {"resize": "letterbox", "fill": 114}
+LETTERBOX: dict[str, Any] = {"resize": "letterbox", "fill": 114}
 
 
 def margin(size: int, pad: bool) -> int:
@@ -36,7 +38,7 @@ def has_several_sizes(clues: Clues) -> str | None:
 def of_its_family(clues: Clues) -> str | None:
     """Find what it shares with its descendants, which compute the same cfg differently."""
     sections = pytorch.first_with(clues.definition, ["BatchNorm2d", "route_lhalf"])
-    return sections or pytorch.checkpoint_with(clues.definition, "Conv2d")
+    return sections or pytorch.has_ultralytics_names(clues)
 
 
 trainer = pytorch.Trainer(pytorch.activations("leaky swish mish"), EPSILON, margin)
