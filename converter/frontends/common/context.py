@@ -66,7 +66,7 @@ class LayerContext:
 
     def ties_size(self, x: Tensor, axes: slice = slice(2, None)) -> None:
         """Warn if these axes are symbolic, since the layer works at one size only."""
-        if None in x.sizes[axes]:
+        if None in x.sizes[axes] and not x.follows_values:  # a count of regions is no input size
             self.warn("it ties the net to one size, though the input's is symbolic")
 
     def declared_sizes(self, position: int = 0) -> tuple[int, ...]:

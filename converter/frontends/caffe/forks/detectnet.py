@@ -58,11 +58,12 @@ class _Settings(NamedTuple):
     @classmethod
     def read(cls, text: str) -> "_Settings":
         parts = text.split(",")
-        if len(parts) not in (7, 8):
-            raise ConversionError(f"param_str must list {', '.join(cls._fields)}, not {text!r}")
-        settings = cls(
-            *(kind(x) for kind, x in zip(cls.__annotations__.values(), parts, strict=False))
-        )
+        try:
+            kinds = list(cls.__annotations__.values())[: len(parts)]
+            settings = cls(*(kind(part) for kind, part in zip(kinds, parts, strict=True)))
+        except (TypeError, ValueError) as error:
+            names = ", ".join(cls._fields)
+            raise ConversionError(f"param_str must list {names}, not {text[:80]!r}") from error
         if min(settings.stride, settings.votes) < 1 or np.any(
             np.mod(settings[:2], settings.stride)
         ):

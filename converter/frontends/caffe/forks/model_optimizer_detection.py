@@ -100,6 +100,8 @@ def region_yolo(
     """Only the activations of a YOLO head; the program decodes the boxes."""
     batch, _, height, width = nchw(x)
     anchors = num if do_softmax else len(mask)
+    if x.fixed(1) != (needed := anchors * (coords + 1 + classes)) or coords < 3:
+        raise ConversionError(f"it needs over two coords and {needed} channels, not {x.shape}")
     table = reshape(x, [batch, anchors, coords + 1 + classes, height, width])
     centres, sizes, objectness, scores = split(table, [2, coords - 2, 1, classes], 2)
     scores = op.Softmax(scores, axis=2) if do_softmax else op.Sigmoid(scores)

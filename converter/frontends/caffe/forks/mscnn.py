@@ -16,6 +16,7 @@ from ortops.converter.frontends.blocks.suppression import Overlap
 from ortops.converter.frontends.caffe.evidence import field_in
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
+from ortops.converter.frontends.common.dialects import never
 from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, op
@@ -155,7 +156,7 @@ class _Pooling:
         return concat([images, low - margin, high + margin], 1)
 
 
-@mscnn("ROIPooling", params="roi_pooling_param", when=lambda clues: _evidence(clues.definition))
+@mscnn("ROIPooling", params="roi_pooling_param", when=never)
 def roi_pooling(x: Tensor, rois: Tensor, *, fields: _Pooling) -> Tensor:
     rois = fields.with_context(rois)
     return regions.max_pool(x, rois, fields.pooled_h, fields.pooled_w, fields.spatial_scale)

@@ -1,6 +1,7 @@
 """rbgirshick/py-faster-rcnn, from which the R-CNN family forked. Its types show it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ortops.converter.frontends.blocks import proposals, regions
 from ortops.converter.frontends.blocks.proposals import Proposals
@@ -11,6 +12,22 @@ from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor
 
 py_faster_rcnn = caffe_layer.dialect("py_faster_rcnn")
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """The settings of the forks that let the base size vary too."""
+
+    feat_stride: Count
+    base_size: Count = 16
+    ratios: Sequence[float] = (0.5, 1, 2)
+    scales: Sequence[float] = (8, 16, 32)
+
+    def decode(self, layer: LayerContext, scores: Tensor, deltas: Tensor) -> Proposals:
+        sizes = proposals.anchor_sizes(self.base_size, self.ratios, self.scales)
+        return proposals.from_anchors(
+            layer, scores, deltas, sizes, self.feat_stride, self.base_size
+        )
 
 
 def select(found: Proposals, image_info: Tensor, limit: int = 300, least: int = 16) -> Proposals:
@@ -31,8 +48,7 @@ def proposal(
     ratios: Sequence[float] = (0.5, 1, 2),
     scales: Sequence[float] = (8, 16, 32),
 ) -> list[Tensor]:
-    anchors = proposals.anchor_sizes(16, ratios, scales)
-    found = proposals.from_anchors(layer, scores, deltas, anchors, feat_stride, 16)
+    found = Anchors(feat_stride, 16, ratios, scales).decode(layer, scores, deltas)
     return proposals.regions_and_scores(layer, select(found, image_info).rows())
 
 

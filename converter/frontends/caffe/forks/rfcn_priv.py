@@ -4,11 +4,9 @@ Cambricon's has the same type and fields, so without a sampling_ratio the user h
 Its proposals show themselves by a base_size.
 """
 
-from collections.abc import Sequence
-
 from ortops.converter.frontends.blocks import proposals, regions
 from ortops.converter.frontends.blocks.pooling import LOWEST
-from ortops.converter.frontends.caffe.forks.py_faster_rcnn import select
+from ortops.converter.frontends.caffe.forks.py_faster_rcnn import Anchors, select
 from ortops.converter.frontends.caffe.layers.activations import relu6
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
@@ -38,13 +36,9 @@ def proposal(
     deltas: Tensor,
     image_info: Tensor,
     *,
-    feat_stride: Count,
-    base_size: Count = 16,
-    ratios: Sequence[float] = (0.5, 1, 2),
-    scales: Sequence[float] = (8, 16, 32),
+    fields: Anchors,
 ) -> list[Tensor]:
-    anchors = proposals.anchor_sizes(base_size, ratios, scales)
-    found = proposals.from_anchors(layer, scores, deltas, anchors, feat_stride, base_size)
+    found = fields.decode(layer, scores, deltas)
     return proposals.regions_and_scores(layer, select(found, image_info, least=8).rows())
 
 

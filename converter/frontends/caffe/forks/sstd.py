@@ -12,6 +12,7 @@ from ortops.converter.frontends.caffe.evidence import field_in
 from ortops.converter.frontends.caffe.forks import mnc
 from ortops.converter.frontends.caffe.layers.priors import PriorFields, regular_priors
 from ortops.converter.frontends.common.definition import Definition
+from ortops.converter.frontends.common.dialects import never
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Dim, Tensor
@@ -41,7 +42,7 @@ def prior_box(feature: Tensor, image: Tensor, *, fields: PriorFields) -> Tensor:
     return regular_priors(feature, image, fields, np.array(sizes))
 
 
-@sstd("MaskResize", when=lambda clues: _evidence(clues.definition))
+@sstd("MaskResize", when=never)
 def mask_resize(
     masks: Tensor,
     *,

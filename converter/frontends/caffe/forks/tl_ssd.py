@@ -19,7 +19,7 @@ from ortops.converter.frontends.caffe.layers.priors import Prior, PriorFields, l
 from ortops.converter.frontends.caffe.layers.ssd import DISPLAY, DetectionFields, Priors
 from ortops.converter.frontends.caffe.widths import locations_fit
 from ortops.converter.frontends.common.context import LayerContext
-from ortops.converter.frontends.common.definition import Definition
+from ortops.converter.frontends.common.dialects import Clues
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
@@ -47,14 +47,14 @@ class _PriorFields(PriorFields):
         return [Prior(size, xy) for xy in product(self.offset_w, self.offset_h) for size in sizes]
 
 
-def _width(net: Definition) -> str | None:
-    fits = field_in(net, "PriorBox", "offset_w") and locations_fit(
-        net, _PriorFields, lambda fields: 4 * len(fields.cell())
+def _width(clues: Clues) -> str | None:
+    fits = clues.record.has("offset_w") and locations_fit(
+        clues.definition, _PriorFields, lambda fields: 4 * len(fields.cell())
     )
     return "the number of predicted boxes" if fits else None
 
 
-@tl_ssd("PriorBox", when=lambda clues: _width(clues.definition))
+@tl_ssd("PriorBox", when=_width)
 def prior_box(feature: Tensor, image: Tensor, *, fields: _PriorFields) -> Tensor:
     return listed_priors(feature, image, fields, fields.cell())
 
