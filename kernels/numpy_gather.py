@@ -1,9 +1,9 @@
 """Copy a layout with NumPy: tile by tile, so that the source stays in the cache, and on threads."""
 
+import _thread
 import contextlib
 import itertools
 import os
-import threading
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -17,8 +17,9 @@ _NATIVE = {1: "u1", 2: "u2", 4: "u4", 8: "u8", 16: "c16"}  # these copy faster t
 _LONG_RUN = 1024  # bytes; enough to pay for a turn of NumPy's outer loop
 _TILE_BYTES = 2**20
 _TARGET_RUN = 256  # elements; as many lines of the source stay in the first-level cache
+_SHORT_AXIS = 6
 _CACHE_WAYS = 8
-_BYTES_FOR_A_THREAD = 3 * 2**19  # starting one takes about 0.1 ms
+_BYTES_FOR_A_THREAD = 3 * 2**19
 _MOST_THREADS = 8  # more only wait for memory
 
 
@@ -33,23 +34,35 @@ def gather(layout: Layout, source: NDArray[Any], target: NDArray[Any]) -> None:
     """Fill `target` with the bytes that `layout` visits in `source`. Both are C-contiguous."""
     shape, strides, element, tiles = _cut(layout)
     read, write = np.ndarray(shape, element, source, 0, strides), np.ndarray(shape, element, target)
+    if element.kind == "u" and strides[-1] == 2 * element.itemsize <= 8 and _casts(shape):
+        # Every other word, as in Reorg: casting pairs down is vectorised, and a strided copy not.
+        # The last pair might end past the source, so one slice is copied plainly.
+        last = (slice(None),) * (axis := shape.index(max(shape)))
+        write[(*last, -1)] = read[(*last, -1)]
+        write = write[(*last, slice(shape[axis] - 1))]
+        read = np.ndarray(write.shape, f"u{strides[-1]}", source, 0, strides)
     pending = iter(tiles)
 
-    def copy() -> None:
-        for tile in pending:
-            for piece in tile:
-                write[piece] = read[piece]
+    def copy(working: _thread.LockType) -> None:
+        with working:
+            for tile in pending:
+                for piece in tile:
+                    write[piece] = read[piece]
 
-    # Threads that outlived the call would be in the way of a fork.
-    helpers = []
-    if (wanted := target.nbytes // _BYTES_FOR_A_THREAD) > 1:
-        with contextlib.suppress(RuntimeError):  # no thread can start, as at exit
-            for _ in range(min(wanted, _cores(), _MOST_THREADS) - 1):
-                (helper := threading.Thread(target=copy)).start()
-                helpers.append(helper)
-    copy()
-    for helper in helpers:
-        helper.join()
+    wanted = target.nbytes // _BYTES_FOR_A_THREAD
+    count = min(wanted, _cores(), _MOST_THREADS) if wanted > 1 else 1
+    locks = [_thread.allocate_lock() for _ in range(count)]
+    # On a busy machine a thread starts late. `threading` would wait for that, and a pool's threads
+    # would be in the way of a fork.
+    with contextlib.suppress(RuntimeError):  # no thread can start, as at exit
+        for lock in locks[1:]:
+            _thread.start_new_thread(copy, (lock,))
+    for lock in locks:  # do the work, then wait for those that took a part of it
+        copy(lock)
+
+
+def _casts(shape: tuple[int, ...]) -> bool:
+    return np.little_endian and shape[-1] > _SHORT_AXIS
 
 
 def _cores() -> int:
@@ -67,7 +80,9 @@ def _cut(layout: Layout) -> _Tiles:
     axes.reverse()
     cuts = [[slice(i, i + a.extent) for i in range(0, a.length, a.extent)] for a in axes]
     tiles: list[list[Any]] = [[tile] for tile in itertools.product(*cuts)]
-    if narrow and last.length <= 6:  # NumPy's inner loop would start again every few elements
+    if (
+        narrow and last.length <= _SHORT_AXIS
+    ):  # NumPy's inner loop would start again every few elements
         tiles = [[(*tile[:-1], i) for i in range(last.length)] for [tile] in tiles]
     elif aliased:
         whole = range(last.length)

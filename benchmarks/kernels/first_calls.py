@@ -3,8 +3,8 @@
 import multiprocessing
 import time
 from collections import deque
-from collections.abc import Callable
 
+import numpy as np
 from host import opencv_net
 from measure import Case, summarise
 
@@ -21,18 +21,16 @@ CASES = [
 ]
 
 
-def measure(case: Case, keep: bool) -> tuple[float, float]:
-    """The seconds of all calls together: ours, then OpenCV's."""
+def measure(case: Case, keep: bool, ours: bool) -> float:
+    """The seconds of all calls together."""
     x = case.input()
-
-    def total(call: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        _results = deque((call() for _ in range(CALLS)), maxlen=CALLS * keep)
-        return time.perf_counter() - start
-
-    total(x.copy)  # the first to touch a virtual machine's memory pays its host too
-    ours, net = total(lambda: case.run(x)), opencv_net(case)
-    return ours, total(lambda: (net.setInput(x), net.forward()))
+    np.ones(CALLS * case.nbytes, np.uint8)  # a virtual machine's first touch costs its host too
+    net, start = None if ours else opencv_net(case), time.perf_counter()
+    results = (
+        case.run(x) if net is None else (net.setInput(x), net.forward()) for _ in range(CALLS)
+    )
+    _kept = deque(results, maxlen=CALLS * keep)
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -42,8 +40,8 @@ def main() -> None:
     for case in CASES:
         cells = []
         for keep, found in ratios.items():
-            with multiprocessing.get_context("spawn").Pool(1) as process:
-                ours, opencv = process.apply(measure, (case, keep))
+            with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as process:
+                ours, opencv = (process.apply(measure, (case, keep, o)) for o in (True, False))
             found.append(opencv / ours)
             cells.append(f"{ours * 1e3:10.1f} ({found[-1]:4.1f}x)")
         print(case, *cells)

@@ -101,6 +101,14 @@ def test_numpy_joins_its_tiles_and_threads(shape):
         assert np.array_equal(permute(x, (0, *order), backend="numpy"), x.transpose(0, *order))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(1, 64, 26, 26), (2, 4, 2, 5000), (3, 40, 102, 90)])
+def test_numpy_takes_every_other_word_from_pairs(shape, dtype):
+    x = noise(shape, dtype)
+    expected = x.reshape(shape[0], -1, 2, shape[3], 2).transpose(0, 2, 4, 1, 3)
+    assert reorg(x, 2, backend="numpy").tobytes() == expected.tobytes()
+
+
 def test_memory_serves_again_only_when_nothing_refers_to_it():
     x = noise((600, 700), "u4")
     for hold in lambda y: y[5:].T, lambda y: memoryview(y[5:].T), lambda y: y[5:].view("u4").T:
