@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import itertools
+import math
 import os
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,9 +17,10 @@ from ortops.kernels.tiling import grow_tile, in_words
 _NATIVE = {1: "u1", 2: "u2", 4: "u4", 8: "u8", 16: "c16"}  # these copy faster than raw bytes
 _LONG_RUN = 1024  # bytes; enough to pay for a turn of NumPy's outer loop
 _TILE_BYTES = 2**20
+_STAGED_BYTES = 360_000  # with its copy and the target, such a tile fits the second-level cache
 _TARGET_RUN = 256  # elements; as many lines of the source stay in the first-level cache
 _SHORT_AXIS = 6
-_CACHE_WAYS = 8
+_CACHE_LINE, _CACHE_WAYS = 64, 8
 _BYTES_FOR_A_THREAD = 3 * 2**19
 _MOST_THREADS = 8  # more only wait for memory
 
@@ -28,11 +30,12 @@ class _Tiles(NamedTuple):
     strides: tuple[int, ...]
     element: np.dtype[Any]  # a whole run of bytes, so that short rows move in one step
     tiles: list[list[Any]]  # each as the indices of its pieces
+    staged: bool  # each is first read in the source's order, which the processor can prefetch
 
 
 def gather(layout: Layout, source: NDArray[Any], target: NDArray[Any]) -> None:
     """Fill `target` with the bytes that `layout` visits in `source`. Both are C-contiguous."""
-    shape, strides, element, tiles = _cut(layout)
+    shape, strides, element, tiles, staged = _cut(layout)
     read, write = np.ndarray(shape, element, source, 0, strides), np.ndarray(shape, element, target)
     if element.kind == "u" and strides[-1] == 2 * element.itemsize <= 8 and _casts(shape):
         # Every other word, as in Reorg: casting pairs down is vectorised, and a strided copy not.
@@ -47,7 +50,7 @@ def gather(layout: Layout, source: NDArray[Any], target: NDArray[Any]) -> None:
         with working:
             for tile in pending:
                 for piece in tile:
-                    write[piece] = read[piece]
+                    write[piece] = read[piece].copy("K") if staged else read[piece]
 
     wanted = target.nbytes // _BYTES_FOR_A_THREAD
     count = min(wanted, _cores(), _MOST_THREADS) if wanted > 1 else 1
@@ -73,22 +76,18 @@ def _cores() -> int:
 def _cut(layout: Layout) -> _Tiles:
     word = layout[-1].length if layout[-1].length <= _LONG_RUN else 1
     axes = in_words(layout, word)
-    last, narrow = axes[0], word <= 16
-    # Reads that lie a multiple of 2 KiB apart share a few cache sets.
-    aliased = narrow and last.source * word % 2048 == 0 and last.length <= 4096
-    grow_tile(axes, _TILE_BYTES // word, _CACHE_WAYS if aliased else _TARGET_RUN, _CACHE_WAYS)
+    last, size = axes[0], word * math.prod(axis.length for axis in axes)
+    short = word <= 16 and last.length <= _SHORT_AXIS
+    turning = word <= 16 and not short and last.source * word >= _CACHE_LINE
+    staged = turning and size > _STAGED_BYTES
+    grow_tile(axes, (_STAGED_BYTES if staged else _TILE_BYTES) // word, _TARGET_RUN, 1)
     axes.reverse()
     cuts = [[slice(i, i + a.extent) for i in range(0, a.length, a.extent)] for a in axes]
-    tiles: list[list[Any]] = [[tile] for tile in itertools.product(*cuts)]
-    if (
-        narrow and last.length <= _SHORT_AXIS
-    ):  # NumPy's inner loop would start again every few elements
-        tiles = [[(*tile[:-1], i) for i in range(last.length)] for [tile] in tiles]
-    elif aliased:
-        whole = range(last.length)
-        tiles = [
-            [(*tile[:-1], slice(i, i + _CACHE_WAYS)) for i in whole[tile[-1]][::_CACHE_WAYS]]
-            for [tile] in tiles
-        ]
+    ends: list[Any] = []
+    if short:  # NumPy's inner loop would start again every few elements
+        ends = list(range(last.length))
+    elif turning and not staged and last.source * word % 2048 == 0:  # reads share a few cache sets
+        ends = [slice(i, i + _CACHE_WAYS) for i in range(0, last.length, _CACHE_WAYS)]
+    tiles = [[(*tile[:-1], end) for end in ends or tile[-1:]] for tile in itertools.product(*cuts)]
     shape, strides = tuple(a.length for a in axes), tuple(a.source * word for a in axes)
-    return _Tiles(shape, strides, np.dtype(_NATIVE.get(word, f"V{word}")), tiles)
+    return _Tiles(shape, strides, np.dtype(_NATIVE.get(word, f"V{word}")), tiles, staged)
