@@ -6,6 +6,7 @@ CORPUS is a folder of cases with its `cases.py`. Milliseconds are medians.
 
   stock     the default float32 file in a stock CUDA session. It is fed a picture that is already
             prepared, and a YOLO file does not suppress
+  file      the same job as stock, with tune="gpu" and prefer_nhwc
   backbone  the untuned net up to its last convolutions, at a batch of 32, in NHWC, recorded, with
             its input and outputs left on the GPU
   same      the share of the CPU's detections or best classes that the GPU gives too
@@ -78,18 +79,19 @@ def milliseconds(run: Callable[[], object], seconds: float = 0.15) -> float:
     return statistics.median(times) * 1e3
 
 
-def stock_run(
-    files: Any, shape: list[int], x: Any, checkout: Path | None, scratch: Path
-) -> Callable[[], object]:
-    path = scratch / "stock.onnx"
-    sizes = ",".join(map(str, shape))
+def stock_file(files: Any, shape: list[int], checkout: Path | None, scratch: Path) -> Path:
+    path, sizes = scratch / "stock.onnx", ",".join(map(str, shape))
     line = [sys.executable, "-m", "ortops", "convert", *files, "--input-shape", sizes, "-o", path]
     subprocess.run(line, cwd=checkout, check=True, capture_output=True)
+    return path
+
+
+def session_run(model: Path | bytes, x: Any, **provider: Any) -> Callable[[], object]:
     options = ort.SessionOptions()
     options.log_severity_level = 3
     # Idle threads of other models' sessions must not spin while this one is timed.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = ort.InferenceSession(path, options, ["CUDAExecutionProvider"])
+    session = ort.InferenceSession(model, options, [("CUDAExecutionProvider", provider)])
     assert session.get_providers()[0] == "CUDAExecutionProvider"
     feed = {session.get_inputs()[0].name: x}
     return lambda: session.run(None, feed)
@@ -144,16 +146,20 @@ def prepare(
         on_cpu = ortops.load(*files, device="cpu", tune=None, threads=2, **settings)
     want, runs = on_cpu(picture), Runs()
     figures = {"found": float(len(want))}
+    x = picture_feeder(shape, {**on_cpu.metadata.preprocess, "in_graph": False})(picture)
+    runs["stock"] = session_run(stock_file(files, shape, arguments.baseline, scratch), x)
     for precision in PRECISIONS:
         model = ortops.load(*files, device="cuda", precision=precision, **settings)
         runs[f"{precision} 1"] = lambda model=model: model(picture)
         runs[f"{precision} {BATCH}"] = lambda model=model: model(pictures)
         described = {"preprocess": preprocess | {"in_graph": False}}
         runs[f"{precision} backbone"] = backbone_run(files, shape, precision=precision, **described)
+        file = ortops.convert(
+            *files, input_shapes=shape, tune="gpu", precision=precision, **described
+        )
+        runs[f"{precision} file"] = session_run(file.SerializeToString(), x, prefer_nhwc=1)
         results = [*(model(picture) for _ in range(6)), *model(pictures), *model(pictures)]
         figures[f"{precision} same"] = min(agreement(result, want) for result in results)
-    x = picture_feeder(shape, {**on_cpu.metadata.preprocess, "in_graph": False})(picture)
-    runs["stock"] = stock_run(files, shape, x, arguments.baseline, scratch)
     for run in runs.values():
         for _ in range(10):
             run()
@@ -194,7 +200,7 @@ def measure(name: str, arguments: argparse.Namespace, ready: Any, turn: Any, row
 def report(title: str, rows: dict[str, dict[str, float]]) -> None:
     for precision in PRECISIONS if rows else ():
         print(f"\n{title}, {precision}")
-        print(f"{'':28}found same   stock  batch 1        backbone batch {BATCH}")
+        print(f"{'':28}found same   stock    file batch 1        backbone batch {BATCH}")
         gains = [row["stock"] / row[f"{precision} 1"] for row in rows.values()]
         for (name, row), gain in zip(rows.items(), gains, strict=True):
             same, one, bare, many = (
@@ -202,7 +208,7 @@ def report(title: str, rows: dict[str, dict[str, float]]) -> None:
             )
             print(
                 f"{name.partition('/')[2]:28}{row['found']:5.0f} {same:4.0%} {row['stock']:7.2f} "
-                f"{one:6.3f} {gain:5.2f}x {bare:9.2f} {many:6.2f} {many / bare:5.2f}x"
+                f"{row[f'{precision} file']:7.2f} {one:7.3f} {gain:5.2f}x {bare:9.2f} {many:6.2f} {many / bare:5.2f}x"
             )
         print(f"geometric mean at batch 1: {statistics.geometric_mean(gains):.2f}x")
 

@@ -88,7 +88,7 @@ def limit() -> int:
 def checksum(file: File) -> str:
     """Hash at the speed of memory, so that no start has to trust a file's date."""
     with file.open() as content:
-        digest: Any = hashlib.file_digest(content, xxhash.xxh3_128)  # type: ignore[arg-type]
+        digest: Any = hashlib.file_digest(content, xxhash.xxh3_128)
     return str(digest.hexdigest())
 
 
@@ -198,5 +198,5 @@ def _software() -> str:
     ]
     import onnxruntime
 
-    stamps = [_stamp(path) for path in (*origins, *sorted(sources))]
+    stamps = [*map(_stamp, origins), *map(_stamp, sorted(sources))]
     return f"{ortops.__version__} {onnxruntime.__version__} {stamps}"

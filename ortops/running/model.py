@@ -60,7 +60,9 @@ def load(
     """
     settings = {"top": top, "batch_size": batch_size, "threads": threads, "backend": backend}
     thresholds = Nms(score_threshold, iou_threshold)
-    return Model(new_recipe(model, weights, device, thresholds, keywords, **settings)).open()
+    return Model(
+        new_recipe(model, weights, device, thresholds, keywords, **settings).anchored()
+    ).open()
 
 
 def new_recipe(
@@ -108,7 +110,8 @@ class Model:
     """A loaded model. Call it with a picture for a result, or with several for a list."""
 
     def __init__(self, recipe: Recipe, feeds_bgr: bool | None = None) -> None:
-        self._recipe, self._opened = recipe, None
+        self._recipe = recipe
+        self._opened: _Opened | None = None
         self._portable: Recipe | None = None
         self._feeds_bgr = recipe.options.preprocess.picture == "bgr" or bool(feeds_bgr)
         self._locks: dict[int, threading.Lock] = {}  # a forked child's may be held for ever
@@ -194,7 +197,7 @@ class Model:
         return f"<ortops model for {self.task} on {self.device}>"
 
     def _state(self) -> _Opened:
-        opened: _Opened | None = self._opened
+        opened = self._opened
         if opened and (opened.device.kind == "cpu" or opened.process == os.getpid()):
             return opened
         with self._locks.setdefault(os.getpid(), threading.Lock()):

@@ -14,7 +14,8 @@ from PIL import Image
 from ortops.core.pictures import Pixels, pixels_of, read_picture
 
 Picture: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | npt.NDArray[Any]
-Item, Made = TypeVar("Item"), TypeVar("Made")
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 
 _FILES = (str, os.PathLike, bytes, Image.Image)
 _PICTURE_SUFFIXES = ".avif .bmp .gif .jfif .jpeg .jpg .pbm .pgm .png .ppm .tif .tiff .webp"

@@ -1,8 +1,10 @@
 """What to load: a model's files, and all that decides how it runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 from ortops.core.files import File, Source
 from ortops.core.options import Options
@@ -38,10 +40,25 @@ class Recipe:
     def files(self) -> list[File]:
         return [File(source, "model") for source in self.sources]
 
+    def anchored(self) -> "Recipe":
+        """Let its paths outlast a change of working folder: a pickle reads them again."""
+
+        def anchor(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(anchor, value))
+            return value.absolute() if isinstance(value, Path) else value
+
+        own = self.options
+        preprocess = replace(own.preprocess, mean=anchor(own.preprocess.mean))
+        named = {"labels": anchor(own.labels), "calibration": anchor(own.calibration)}
+        options = replace(own, preprocess=preprocess, **named)
+        return replace(self, sources=anchor(self.sources), options=options)
+
     @cached_property
     def key(self) -> cache.Key:
         """It tells whether the files have changed since, and starts the keys of entries."""
-        return cache.Key(self.files, self.options.key(), self.backend)
+        named = [File(path, "input") for path in self.options.paths]
+        return cache.Key([*self.files, *named], self.options.key(), self.backend)
 
     def entry_key(self, device: Device, tuned: bool) -> cache.Key:
         return self.key.with_parts(device.identity, tuned)

@@ -109,7 +109,7 @@ def _describe(name: str, array: Array, values: bool) -> dict[str, Any]:
     low, high = (_number(float(f(array))) if array.size else None for f in (np.min, np.max))
     summary = {"name": name, "shape": list(array.shape), "min": low, "max": high}
     if values:
-        summary["values"] = np.where(np.isfinite(array), array.astype(object), None).tolist()
+        summary["values"] = np.where(np.isfinite(array), array, np.array(None)).tolist()
     return summary
 
 
@@ -118,7 +118,7 @@ def detection_rows(tables: Sequence[Array], threshold: float) -> Array:
     rows = np.concatenate([table[0, 0, :, :7] for table in tables])
     found = (rows[:, 0] == 0) & (rows[:, 1] >= 0) & (rows[:, 2] > threshold)
     rows = rows[found & np.isfinite(rows).all(axis=1)]
-    return rows[np.argsort(-rows[:, 2], kind="stable")][:, [3, 4, 5, 6, 2, 1]]
+    return np.take(rows[np.argsort(-rows[:, 2], kind="stable")], [3, 4, 5, 6, 2, 1], axis=1)
 
 
 def best_classes(scores: Array, count: int | None) -> Array:
@@ -127,4 +127,4 @@ def best_classes(scores: Array, count: int | None) -> Array:
     if count is None or count >= len(scores):
         return costs.argsort(kind="stable")
     (close,) = (~(costs > np.partition(costs, count - 1)[count - 1])).nonzero()
-    return close[costs[close].argsort(kind="stable")[:count]]
+    return close.take(costs[close].argsort(kind="stable")[:count])

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -65,13 +65,15 @@ class Video:
 def write_video(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate: Fraction) -> None:
     """Write pictures at their times, in the format that the name asks for."""
     with av.open(f"file:{path}", "w") as container:
-        stream, tick = None, -1
+        stream: Any = None
+        tick = -1
         for time, picture in pictures:
             # The usual colour format needs even sizes.
-            even = picture.crop((0, 0, *(side + side % 2 for side in picture.size)))
+            even = picture.crop(
+                (0, 0, picture.width + picture.width % 2, picture.height + picture.height % 2)
+            )
             if stream is None:
                 stream = container.add_stream(container.default_video_codec, rate)
-                assert isinstance(stream, av.VideoStream)
                 stream.width, stream.height, stream.pix_fmt = *even.size, "yuv420p"
                 if container.format.name in ("mp4", "mov", "matroska", "webm"):
                     stream.codec_context.time_base = _TICK  # these can hold a varying rate

@@ -33,7 +33,7 @@ def merge_siblings(model: ir.Model) -> None:
 
 
 def _signature(node: ir.Node | None) -> str | None:
-    return node and f"{node.op_type} {sorted(attributes(node).items())}"
+    return f"{node.op_type} {sorted(attributes(node).items())}" if node else None
 
 
 def _follower(conv: ir.Node) -> ir.Node | None:

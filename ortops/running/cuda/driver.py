@@ -113,7 +113,9 @@ class PinnedBuffer(Buffer):
     def __init__(self, context: Context, shape: Sequence[int], dtype: npt.DTypeLike) -> None:
         super().__init__(context, shape, dtype)
         memory = (ctypes.c_byte * self.nbytes).from_address(self.address)
-        self.array: npt.NDArray[Any] = np.frombuffer(memory, self.dtype).reshape(self.shape)
+        self.array: npt.NDArray[Any] = np.frombuffer(memoryview(memory), self.dtype).reshape(
+            self.shape
+        )
 
 
 class Event:
