@@ -34,7 +34,7 @@ def _yaml(text: str) -> dict[Any, Any]:
     class Loader(yaml.SafeLoader):
         """Of the tags that make Python objects, it knows the tuple alone."""
 
-    Loader.add_constructor("tag:yaml.org,2002:python/tuple", Loader.construct_yaml_seq)
+    yaml.add_constructor("tag:yaml.org,2002:python/tuple", Loader.construct_yaml_seq, Loader)
     try:
         # Aliases would let a short text stand for a huge value.
         aliased = any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, Loader))
