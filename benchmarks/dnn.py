@@ -3,13 +3,13 @@
     python benchmarks/dnn.py [DEFINITION WEIGHTS SIZE]... [--only nets|video]
 
 The video loop runs the first net on every frame, at a size that changes twice, and the other nets
-on a batch of one to three faces. Without arguments it takes the sample models.
+on a batch of one to three faces. Without arguments it takes the sample models. Each figure is
+the best of its rounds.
 """
 
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,6 +25,7 @@ DEFAULT = [
     *(SAMPLES / "shapes-ssd.prototxt", SAMPLES / "shapes-ssd.caffemodel", 128),
     *(SAMPLES / "shapes-yolo.cfg", SAMPLES / "shapes-yolo.weights", 128),
 ]
+RUNTIMES = "ortops", "ortops", "opencv"  # the first fills the cache
 
 PRELUDE = """
 import json, sys, time
@@ -53,7 +54,7 @@ LOOPS = """
 reloads = [seconds(lambda: run(cv2.dnn.readNet(*files), size)) for _ in range(6)]
 net = cv2.dnn.readNet(*files)
 frames = [seconds(run, net, size) for _ in range(15)]
-print(json.dumps([np.median(reloads[1:]), np.median(frames)]))
+print(json.dumps([min(reloads[1:]), min(frames)]))
 """
 VIDEO = """
 import resource
@@ -91,13 +92,17 @@ def net_row(model: Any, rounds: int) -> list[str]:
     starts = []
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as cache:
-            runtimes = "ortops", "ortops", "opencv"
-            starts.append([process(SCRIPT, each, [model], cache)[0] for each in runtimes])
-    first, later, opencv = map(statistics.median, zip(*starts, strict=True))
+            starts.append([process(SCRIPT, each, [model], cache)[0] for each in RUNTIMES])
+    first, later, opencv = map(min, zip(*starts, strict=True))
     with tempfile.TemporaryDirectory() as cache:
         ours, theirs = (process(LOOPS, each, [model], cache)[1] for each in ("ortops", "opencv"))
     name = "/".join(Path(model[0]).parts[-2:])
     return [name, beside(first, opencv), beside(later, opencv), *map(beside, ours, theirs)]
+
+
+def video_round(models: list[Any]) -> list[Any]:
+    with tempfile.TemporaryDirectory() as cache:
+        return [process(VIDEO, each, models, cache)[1] for each in RUNTIMES]
 
 
 def main() -> None:
@@ -118,10 +123,10 @@ def main() -> None:
         console.print(table)
     if arguments.only != "nets":
         table = Table("Video loop", "worst frame / usual", "peak MB")
-        with tempfile.TemporaryDirectory() as cache:
-            for name in "ortops first", "ortops later", "opencv":
-                worst, peak = process(VIDEO, name.split()[0], models, cache)[1]
-                table.add_row(name, f"{worst:.2f}x", f"{peak:.0f}")
+        rounds = [video_round(models) for _ in range(arguments.rounds)]
+        for name, *results in zip(("first start", "later start", "OpenCV"), *rounds, strict=True):
+            worst, peak = map(min, zip(*results, strict=True))
+            table.add_row(name, f"{worst:.2f}x", f"{peak:.0f}")
         console.print(table)
 
 

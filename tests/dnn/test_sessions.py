@@ -160,6 +160,15 @@ def test_cuda_is_tuned_for_in_the_targets_precision(monkeypatch):
         assert placement == devices.Placement(devices.Device("cuda"), "gpu", precision)
 
 
+@pytest.mark.parametrize("files", [SSD, YOLO])
+def test_what_is_converted_for_cuda_gives_the_same_results(files, picture, same):
+    plain, tuned = dnn.readNet(*files), dnn.readNet(*files)
+    tuned._placement = devices.Placement(tune="gpu")  # run by the CPU
+    blob = dnn.blobFromImage(picture, 1 if files is SSD else 1 / 255, (128, 96))
+    same(run(tuned, blob), run(plain, blob))
+    assert not tuned._latest[1].recipe.is_fixed
+
+
 def test_the_opencl_target_runs_the_kernels_there(picture, same):
     pytest.importorskip("onnxruntime_extensions")
     try:

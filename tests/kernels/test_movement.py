@@ -94,7 +94,9 @@ def test_numpys_shortcuts_keep_every_dtype(order, dtype, last):
     assert permute(x, order, backend="numpy").tobytes() == x.transpose(order).tobytes()
 
 
-@pytest.mark.parametrize("shape", [(3, 20, 128, 128), (5, 67, 131, 31), (1, 700, 701, 3), (1, 40, 32, 32)])
+@pytest.mark.parametrize(
+    "shape", [(3, 20, 128, 128), (5, 67, 131, 31), (1, 700, 701, 3), (1, 40, 32, 32)]
+)
 def test_numpy_joins_its_tiles_and_threads(shape):
     x = noise(shape, "u4")
     for order in itertools.permutations(range(1, 4)):
