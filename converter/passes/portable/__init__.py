@@ -16,5 +16,7 @@ PORTABLE = (
     movement.gather_by_slices,
     movement.stride_by_pooling,
     movement.shuffle_in_four_axes,
+    movement.broadcast_before_selecting,
+    movement.pad_by_concatenation,
     movement.name_pad_modes,  # last, since others add Pads
 )

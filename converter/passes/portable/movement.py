@@ -1,14 +1,17 @@
 """Nodes that only move values."""
 
+import math
+
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.graph import Tensor, op
+from ortops.converter.graph import Tensor, current, op
 from ortops.converter.graph.nodes import copy, is_map
 from ortops.converter.graph.rewriting import constant, node_pass, operand, private_producer
-from ortops.converter.graph.shapes import FLOAT, concat, narrow, nchw, reshape
+from ortops.converter.graph.shapes import FLOAT, concat, expand, narrow, nchw, reshape
 
 _MOST_SLICES = 8
+_LARGEST_MARGIN = 2**16  # values, which the file then holds
 
 
 @node_pass
@@ -74,6 +77,39 @@ def shuffle_in_four_axes(node: ir.Node) -> Tensor | None:
     planes = reshape(x, [batch, block**2, channels // block**2 * height, width])
     grown = copy(node, planes, mode="CRD")
     return reshape(grown, [batch, channels // block**2, height * block, width * block])
+
+
+@node_pass
+def broadcast_before_selecting(node: ir.Node) -> Tensor | None:
+    """MNN's Where reads past the end of a smaller operand, unless that is one number."""
+    if node.op_type != "Where" or (shape := node.outputs[0].shape) is None:
+        return None
+    condition, *choices = (operand(node, position) for position in range(3))
+    full = next((x for x in choices if x.shape == shape), None)
+    small = [x for x in choices if x.shape not in (shape, None) and set(x.sizes) - {1}]
+    if full is None or not small:
+        return None
+    return op.Where(condition, *(expand(x, full.dims) if x in small else x for x in choices))
+
+
+@node_pass
+def pad_by_concatenation(node: ir.Node) -> Tensor | None:
+    """MNN pads a flattened map wrongly, and OpenCV 5 takes no more than five axes."""
+    if node.op_type != "Pad" or node.attributes.get_string("mode", "constant") != "constant":
+        return None
+    x, y, amounts = operand(node), node.outputs[0], constant(node.inputs[1])
+    value = constant(node.inputs[2]) if len(node.inputs) == 3 else None
+    if amounts is None or value is None or amounts.min() < 0 or x.shape is None or x.rank == 4:
+        return None
+    if y.shape is None or not y.shape.is_static():
+        return None
+    if math.prod(y.shape.numpy()) - math.prod(x.shape.numpy()) > _LARGEST_MARGIN:
+        return None
+    for axis, widths in enumerate(amounts.reshape(2, -1).T):
+        shapes = ([*x.shape[:axis], width, *x.shape[axis + 1 :]] for width in widths)
+        low, high = ([current().constant(np.full(s, value))] if s[axis] else [] for s in shapes)
+        x = concat([*low, x, *high], axis)
+    return x
 
 
 @node_pass

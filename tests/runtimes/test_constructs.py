@@ -1,0 +1,103 @@
+"""Each construct that some toolchain refused or got wrong, run in that toolchain."""
+
+import numpy as np
+import pytest
+from nets import cfg, close, layer, noise, prototxt, run, weights_for
+from reference.cases import CASES
+
+import ortops
+
+pytestmark = pytest.mark.filterwarnings("ignore::ortops.ConversionWarning")
+REFERENCE_CASES = {
+    "opencv4": """caffe/deconvolution caffe/lrn-within caffe/mvn caffe/normalize
+        caffe/pool-ave-divisor caffe/pool-last-window darknet/connected darknet/shortcut-sizes""",
+    "ncnn": """caffe/pool-floor darknet/activations-smooth darknet/local-avgpool
+        darknet/maxpool-odd-input darknet/maxpool-padding darknet/maxpool-stride1
+        darknet/reorg3d-reverse darknet/shortcut-several""",
+    "mnn": "caffe/detection-inverted-boxes darknet/reorg3d-reverse",
+    "opencv5": "caffe/rnn caffe/detection-inverted-boxes darknet/shortcut-sizes",
+    "openvino": "caffe/rnn caffe/detection-inverted-boxes",
+    "tensorrt": "caffe/deconvolution",
+}
+CONVOLUTION = "[convolutional] filters=%d size=%d stride=%d pad=1 activation=linear"
+ONE_PICTURE_NETS = {
+    "gaussian": [CONVOLUTION % (11, 1, 1), "[Gaussian_yolo] classes=2"],
+    "reorg3d": [CONVOLUTION % (4, 1, 1), "[reorg3d] stride=2"],
+    "reorg": [CONVOLUTION % (4, 1, 1), "[reorg] stride=2"],
+    "smaller": [CONVOLUTION % (4, 1, 1), CONVOLUTION % (6, 3, 2), "[shortcut] from=0"],
+}
+
+
+def within(names):
+    return pytest.mark.parametrize("toolchain", names.split(), indirect=True)
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "name"),
+    [(toolchain, name) for toolchain, names in REFERENCE_CASES.items() for name in names.split()],
+    indirect=["toolchain"],
+)
+def test_reference_cases(toolchain, name):
+    [case] = [case for case in CASES if case.name == name]
+    inputs = case.inputs()
+    shapes = {name: x.shape for name, x in inputs.items()}
+    model = ortops.convert(case.definition, case.weights(), target="standard", input_shapes=shapes)
+    assert toolchain.disagreement(model, [inputs[x.name] for x in model.graph.input]) <= 1
+
+
+@within("ncnn")
+@pytest.mark.parametrize("name", ONE_PICTURE_NETS)
+def test_picking_channels_and_pixels(toolchain, name):
+    definition = cfg(*ONE_PICTURE_NETS[name], shape=(3, 8, 12))
+    model = ortops.convert(definition, weights_for(definition), target="standard")
+    assert toolchain.disagreement(model, [noise(1, 3, 8, 12)]) <= 1
+
+
+def convolution(name, bottom="data"):
+    settings = "convolution_param { num_output: 3 kernel_size: 1 bias_term: false }"
+    return layer("Convolution", name, bottom, extra=settings)
+
+
+@within("ncnn")
+def test_normalize_across_channels(toolchain):
+    settings = "norm_param { across_spatial: false }"
+    definition = prototxt(convolution("a"), layer("Normalize", "b", "a", extra=settings))
+    blobs = {"a": [noise(3, 3, 1, 1)], "b": [noise(1)]}
+    model = ortops.convert(definition, blobs=blobs, target="standard")
+    assert toolchain.disagreement(model, [noise(1, 3, 8, 8)]) <= 1
+
+
+@within("opencv5 openvino")
+def test_prelu_in_float16(toolchain):
+    definition = prototxt(convolution("a"), layer("PReLU", "b", "a"), convolution("c", "b"))
+    blobs = {"a": [noise(3, 3, 1, 1)], "b": [noise(3)], "c": [noise(3, 3, 1, 1, seed=1)]}
+    x, model = noise(1, 3, 8, 8), ortops.convert(definition, blobs=blobs, precision="float16")
+    [[got]] = toolchain.results(model, [x])
+    close(got, run(ortops.convert(definition, blobs=blobs), x)[0], 5e-3)
+
+
+@within("opencv5 openvino")
+def test_bnll_far_from_zero(toolchain):
+    model = ortops.convert(prototxt(layer("BNLL", "out")), target="standard")
+    assert toolchain.disagreement(model, [noise(1, 3, 8, 8) * 200]) <= 1
+
+
+@within("mnn opencv5 openvino")
+def test_boxes_without_area_all_survive(toolchain):
+    settings = "num_classes: 2 confidence_threshold: 0.1 variance_encoded_in_target: true"
+    definition = prototxt(
+        'input: "scores" input_shape { dim: [1, 6] }',
+        'input: "priors" input_shape { dim: [1, 2, 12] }',
+        layer(
+            "DetectionOutput",
+            "out",
+            "data scores priors",
+            extra=f"detection_output_param {{ {settings} }}",
+        ),
+        shape=(1, 12),
+    )
+    inverted = np.float32([[0.5, 0.5, 0.1, 0.1, 0.9, 0.9, 0.6, 0.6, 0.3, 0.3, 0.2, 0.2]])
+    inputs = inverted, np.float32([[0, 0.9, 0, 0.8, 0, 0.7]]), np.zeros((1, 2, 12), np.float32)
+    model = ortops.convert(definition, target="standard")
+    assert run(model, *inputs)[0].shape == (1, 1, 3, 7)
+    assert toolchain.disagreement(model, inputs) <= 1
