@@ -61,6 +61,12 @@ if TYPE_CHECKING:
     type=click.Choice(["rgb", "bgr"]),
     help="The order that you will feed pictures in.  [default: rgb]",
 )
+@click.option(
+    "--picture-size",
+    metavar="HEIGHT WIDTH",
+    type=(int, int),
+    help="Take pictures of this size alone, for runtimes that need every size fixed.",
+)
 @options.labels
 def convert(
     definition: Path,
@@ -68,12 +74,13 @@ def convert(
     output: Path,
     nms: bool,
     preprocess: bool | None,
-    picture: str | None,
     **keywords: Any,
 ) -> None:
     """Convert a Caffe or Darknet model to ONNX."""
-    settings = options.take_preprocess(keywords) | ({"picture": picture} if picture else {})
-    settings["in_graph"] = bool(settings) if preprocess is None else preprocess
+    settings = options.take_preprocess(keywords)
+    settings |= {key: value for key in ("picture", "picture_size") if (value := keywords.pop(key))}
+    implied = bool(settings) and keywords["layout"] != "ultralytics"  # which resizes by itself
+    settings["in_graph"] = implied if preprocess is None else preprocess
     thresholds = options.take_thresholds(keywords)
     with terminal.progress():
         from ortops.converter import Options, finish, lower, read

@@ -1,9 +1,12 @@
+import ast
 import base64
+import json
 
 import numpy as np
 import onnx
 import pytest
-from nets import PICTURE, SSD, YOLO, cfg, close, noise, run
+from nets import PICTURE, SSD, YOLO, cfg, close, command, noise, run
+from PIL import Image
 from reference.cases import CASES
 
 import ortops
@@ -98,3 +101,50 @@ def test_what_has_no_layout_is_refused():
     name = case.spec["outputs"][0]["name"]
     with pytest.raises(ortops.ConversionError, match="each class has boxes of its own"):
         ortops.convert(case.definition, case.weights(), layout="boxes", outputs=name)
+
+
+def test_the_ultralytics_table_and_metadata():
+    model = ortops.convert(TINY, layout="ultralytics", labels=["cat", "it's a 'dog'"])
+    close(run(model, MAP)[0][0].T, [[1, 1, 1, 0.5, 0.25, 0.375], [1, 1, 0.5, 1, 0.25, 0.375]])
+    said = {entry.key: entry.value for entry in model.metadata_props}
+    assert ast.literal_eval(said["names"]) == {0: "cat", 1: "it's a 'dog'"}
+    assert [said[key] for key in ("task", "imgsz", "stride")] == ["detect", "[2, 2]", "2"]
+    table = finish(reopen(model), Options.of(nms=True))
+    assert "names" not in {entry.key for entry in table.metadata_props}
+
+
+def test_a_caffe_net_takes_what_ultralytics_feeds(tmp_path):
+    flags = "--layout", "ultralytics", "--mean", "3,2,1", "--scale", 0.9
+    command("convert", *SSD, "-o", tmp_path / "a.onnx", *flags)
+    x = noise(1, 3, 128, 128, low=0)
+    [table] = run(onnx.load(tmp_path / "a.onnx"), x)
+    fed = np.float32((x[:, ::-1] * 255 - np.reshape([3, 2, 1], (3, 1, 1))) * 0.9)
+    _, scores = run(ortops.convert(*SSD, layout="boxes"), fed)
+    close(table[0, 5:], scores[0].T[1:], 1e-4)
+    assert not table[0, 4].any()  # the background
+    with pytest.warns(ortops.ConversionWarning, match="Ultralytics feeds RGB from 0 to 1"):
+        ortops.convert(*SSD, layout="ultralytics")
+
+
+@detectors
+@pytest.mark.parametrize(
+    "flags",
+    [
+        *(f"--layout {layout}" for layout in LAYOUTS),
+        "--layout raw --target standard --opset 9",
+        "--max-detections 9",
+        "--max-detections 9 --picture-size 100 200",
+    ],
+)
+def test_the_run_command_takes_any_layout(pair, flags, tmp_path):
+    feeding = ["--mean", 0] if pair is SSD else []
+    only_recorded = [] if "--picture-size" in flags else ["--no-preprocess"]
+    command("convert", *pair, "-o", tmp_path / "a.onnx", *flags.split(), *feeding, *only_recorded)
+    Image.open(PICTURE).resize((200, 100)).save(picture := tmp_path / "a.png")
+    got, want = (
+        json.loads(command("run", *files, picture, "--json").stdout)[0]["detections"]
+        for files in ([tmp_path / "a.onnx"], [*pair, *feeding])
+    )
+    assert len(want) >= 4
+    got, want = (sorted([*d["box"], d["class"], d["score"]] for d in rows) for rows in (got, want))
+    np.testing.assert_allclose(got, want, atol=0.11)  # boxes are rounded to a tenth of a pixel

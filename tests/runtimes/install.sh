@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Install toolchains for these tests: install.sh [main] [rknn] [litert] [ultralytics]
 # Each gets an environment of its own, since their requirements clash. It needs uv, and npm for main.
+# The versions in docs/runtimes.md were installed under Python 3.11.
 set -euo pipefail
 folder=${ORTOPS_TOOLCHAINS:-$(dirname "$0")/../../.toolchains}
 
 for name in "${@:-main}"; do
-    uv venv -q --allow-existing -p 3.11 "$folder/$name"
+    uv venv -q --allow-existing -p python3 "$folder/$name"
     install() { uv pip install -q -p "$folder/$name" "$@"; }
     case $name in
     main)

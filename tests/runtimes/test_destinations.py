@@ -120,7 +120,7 @@ def test_lower_precisions_keep_the_detections(toolchain, pair, precision):
     ("toolchain", "pair", "unknown"),
     [
         ("opencv5", YOLO, None),  # it has a layer of its own that is named Reorg
-        ("opencv5", SSD, "PriorBox"),
+        ("opencv5", SSD, "cannot be loaded by the DNN engine"),  # it does not name PriorBox
         ("openvino", YOLO, r"No conversion rule.*ai\.ortops\.Reorg"),
         ("openvino", SSD, r"No conversion rule.*ai\.ortops\.PriorBox"),
     ],

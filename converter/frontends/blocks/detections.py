@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ortops.converter.frontends.blocks.overlap_matrix import survivors
 from ortops.converter.frontends.blocks.pooling import LOWEST
 from ortops.converter.frontends.blocks.suppression import best, suppress, take, top
 from ortops.converter.frontends.blocks.unrolled import first_survivors
@@ -31,6 +32,8 @@ from ortops.converter.graph.shapes import (
 )
 from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
+
+_MANY_CLASSES = 4  # from here on, a matrix of overlaps costs less than each class's own
 
 
 def detect(layer: LayerContext, boxes: Tensor, scores: Tensor, rule: Suppression) -> Tensor:
@@ -68,8 +71,11 @@ def detection_table(
     if rows:
         return _fixed_table(boxes, scores, names, rule, rows)
     found = _candidates(boxes, scores, names, rule, None)
-    corners = narrow(found.boxes, 2, 0, 4)
-    kept = suppress(corners, found.scores > rule.score_threshold, rule, rule.keep_top_k)
+    valid = found.scores > rule.score_threshold
+    if found.shared and rule.distance_power is not None and len(labels) >= _MANY_CLASSES:
+        kept = survivors(*found.shared, rule) & valid
+    else:
+        kept = suppress(narrow(found.boxes, 2, 0, 4), valid, rule, rule.keep_top_k)
     batch = scores.dims[0]
     found = found.by_image(batch)
     kept = reshape(kept, found.scores.dims)
@@ -77,7 +83,7 @@ def detection_table(
         count = minimum(rule.keep_top_k, kept.dims[1])
         values, winners = top(op.Where(kept, found.scores, LOWEST), count)
         kept = op.ScatterElements(expand(LOWEST, kept.dims), winners, values, axis=1) > LOWEST
-    return detection_rows(*found, kept)
+    return detection_rows(found.boxes, found.labels, found.scores, kept)
 
 
 def detection_rows(boxes: Tensor, labels: Tensor, scores: Tensor, kept: Tensor) -> Tensor:
@@ -105,6 +111,7 @@ class _Candidates(NamedTuple):
     boxes: Tensor
     labels: Tensor
     scores: Tensor
+    shared: tuple[Tensor, Tensor] | None = None  # the boxes of all classes, and indices into them
 
     def by_image(self, batch: Tensor | int) -> "_Candidates":
         groups, count = self.scores.dims
@@ -138,12 +145,13 @@ def _candidates(
         labels = op.Gather(names, op.ArgMax(take(scores, indices), axis=2, keepdims=0))
         return _Candidates(take(boxes, indices), labels, ranked)
     batch, _, classes = scores.dims
-    if boxes.rank == 3 and classes != 1 and rule.top_k is None:
+    is_pooled = boxes.rank == 3 and classes != 1 and rule.top_k is None
+    if is_pooled:
         # Few boxes pass in any class, so find those before working class by class.
         _, passing = ranking(reduce("Max", scores, [2], keep=False), most)
         boxes, scores = take(boxes, passing), take(scores, passing)
     ranked, indices = ranking(flatten(transpose(scores, 0, 2, 1), 0, 2), most)
-    count = ranked.dims[1]
+    count, shared = ranked.dims[1], (boxes, indices) if is_pooled else None
     if boxes.rank == 4:
         boxes = take(flatten(transpose(boxes, 0, 2, 1, 3), 0, 2), indices)
     elif batch == 1:
@@ -151,7 +159,7 @@ def _candidates(
     else:
         boxes = flatten(take(boxes, reshape(indices, [batch, classes, count])), 0, 2)
     labels = reshape(expand(names[:, None], [batch, classes, count]), ranked.dims)
-    return _Candidates(boxes, labels, ranked)
+    return _Candidates(boxes, labels, ranked, shared)
 
 
 def _rows(boxes: Tensor, labels: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
@@ -173,7 +181,7 @@ def _fixed_table(
     found = _candidates(boxes, scores, names, rule, limit)
     pairs = found.scores.fixed(1) * (1 if rule.across_classes else len(names))
     found = found.by_image(batch)
-    rows, blank = _rows(*found)
+    rows, blank = _rows(found.boxes, found.labels, found.scores)
     ranked, keys = top(found.scores, count := min(limit, pairs))
     rows = op.Where(unsqueeze(ranked, 2) > rule.score_threshold, take(rows, keys), blank)
     rounds = min(size, count, rule.keep_top_k or size)
