@@ -6,7 +6,7 @@ from runtimes.toolchains import IN_CI, TOOLCHAINS
 
 @pytest.fixture
 def toolchain(request):
-    """The toolchain that an indirect parameter names. CI must have its own; others may be missing."""
+    """The toolchain that an indirect parameter names. Outside CI it may be missing."""
     wanted = TOOLCHAINS[request.param]
     if not wanted.installed:
         missing = f"{request.param} is not installed; see tests/runtimes/install.sh"

@@ -162,7 +162,7 @@ def litert(feeds, outputs):
             nhwc = x.ndim == 4 and x.dtype == np.float32
             model.set_tensor(entry["index"], np.moveaxis(x, 1, -1) if nhwc else x)
         model.invoke()
-        # They are named Identity, Identity_1 and so on, in the file's order.
+        # Their names end in their places among the outputs.
         entries = sorted(model.get_output_details(), key=lambda e: (len(e["name"]), e["name"]))
         return [model.get_tensor(entry["index"]) for entry in entries]
 
