@@ -40,17 +40,20 @@ def gather(layout: Layout, source: NDArray[Any], target: NDArray[Any]) -> None:
     if element.kind == "u" and strides[-1] == 2 * element.itemsize <= 8 and _casts(shape):
         # Every other word, as in Reorg: casting pairs down is vectorised, and a strided copy not.
         # The last pair might end past the source, so one slice is copied plainly.
-        last = (slice(None),) * (axis := shape.index(max(shape)))
+        last: Any = (slice(None),) * (axis := shape.index(max(shape)))
         write[(*last, -1)] = read[(*last, -1)]
         write = write[(*last, slice(shape[axis] - 1))]
         read = np.ndarray(write.shape, f"u{strides[-1]}", source, 0, strides)
-    pending = iter(tiles)
+    pending, errors = iter(tiles), list[MemoryError]()
 
     def copy(working: _thread.LockType) -> None:
         with working:
-            for tile in pending:
-                for piece in tile:
-                    write[piece] = read[piece].copy("K") if staged else read[piece]
+            try:
+                for tile in pending:
+                    for piece in tile:
+                        write[piece] = read[piece].copy("K") if staged else read[piece]
+            except MemoryError as error:  # on another thread, it would leave a hole unnoticed
+                errors.append(error)
 
     wanted = target.nbytes // _BYTES_FOR_A_THREAD
     count = min(wanted, _cores(), _MOST_THREADS) if wanted > 1 else 1
@@ -62,6 +65,8 @@ def gather(layout: Layout, source: NDArray[Any], target: NDArray[Any]) -> None:
             _thread.start_new_thread(copy, (lock,))
     for lock in locks:  # do the work, then wait for those that took a part of it
         copy(lock)
+    if errors:
+        raise errors[0]
 
 
 def _casts(shape: tuple[int, ...]) -> bool:

@@ -29,6 +29,9 @@ class InferenceSession(session.InferenceSession):
     `tune` is False.
     """
 
+    _model_path: Any
+    _model_bytes: Any
+
     def __init__(self, model: Any, *args: Any, tune: bool = True, **kwargs: Any) -> None:
         if not isinstance(tune, bool):
             raise TypeError(f"tune must be True or False, not {tune!r}")

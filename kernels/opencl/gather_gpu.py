@@ -39,7 +39,7 @@ class _Runs(NamedTuple):
 
     width: int  # of a vector, in words
     length: int  # of a run, in words
-    count: int
+    number: int
     vectors: int  # in each run
     ragged: bool = False  # the runs start and end within aligned vectors
 
@@ -98,7 +98,7 @@ def _plan(axes: list[TiledAxis], word: int, address: int, capacity: int) -> tupl
     for period, jump, staged_jump in reading + writing:
         packed.append(struct.pack("qi2I4x", jump * word, staged_jump, *_inverse(period, capacity)))
     for runs in read, write:
-        last, per_run = runs.count * runs.vectors - 1, runs.vectors
+        last, per_run = runs.number * runs.vectors - 1, runs.vectors
         packed.append(struct.pack("5I", runs.length, per_run, *_inverse(per_run, capacity), last))
     packed.append(struct.pack("I4x", gap_shift))
     return Plan("gather_gpu", macros, tile_count(axes), group_size, b"".join(packed)), slots * word
@@ -147,7 +147,7 @@ def _macros(side: str, runs: _Runs, walk: list[_Level], word: int, items: int) -
         f"{side}_TYPE": _VECTOR_TYPES[runs.width * word],
         f"{side}_LEVELS": len(walk),
         f"{side}_RAGGED": int(runs.ragged),
-        f"{side}_ROUNDS": math.ceil(runs.count * runs.vectors / items),
+        f"{side}_ROUNDS": math.ceil(runs.number * runs.vectors / items),
     }
 
 

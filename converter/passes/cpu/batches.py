@@ -126,7 +126,7 @@ def _batch_of(node: ir.Node) -> int:
     if node.op_type in ("Concat", "Split"):
         known = node.attributes.get_int("axis") == 1
     else:
-        known = enlargement(node) or (node.op_type in _PER_PICTURE and len(node.outputs) == 1)
+        known = bool(enlargement(node)) or (node.op_type in _PER_PICTURE and len(node.outputs) == 1)
     if node.domain or not known or not all(map(is_map, node.outputs)):
         return 0
     maps = [x for x in (*node.inputs, *node.outputs) if is_map(x)]

@@ -34,7 +34,7 @@ class Processor:
         self.picture = picture or (320, 320)
         self.threads = threads = min(threads or core_count(), core_count())
         # Arithmetic scales with the cores; shared caches do less, and main memory soon stops.
-        self.value = 0.21 / threads**0.7  # reading and writing one
+        self.value: float = 0.21 / threads**0.7  # reading and writing one
         self.reorder = 2.3 * self.value  # moving one between NCHWc and NHWC
         self.weight = 0.26 / min(threads, 4)  # fetching one from main memory
         self.node = 1500 + 250 * threads  # starting a kernel

@@ -1,6 +1,6 @@
 """A 1x1 convolution merges with the convolution before it, if nothing lies between them.
 
-Cost: this undoes a bottleneck, so the map between them must be narrow no more than nominally.
+Cost: this undoes a bottleneck, so it pays only where whole blocks had undone most of it already.
 """
 
 from dataclasses import replace
