@@ -48,24 +48,47 @@ def correlate(
     return transpose(costs, 0, 2, 1, 3)
 
 
-def warp(x: Tensor, flow: Tensor, outside: float) -> Tensor:
-    """Read x bilinearly at each pixel plus its flow, which is (right, down)."""
+def pixel_grid(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each pixel's row and column."""
+    height, width = nchw(x)[2:]
+    return unsqueeze(cast(arange(height)), 1), cast(arange(width))
+
+
+def rows_and_columns(x: Tensor, field: Tensor) -> Sequence[Tensor]:
+    """Split a field over x, whose channels are (right, down)."""
+    check_joinable([x, field], apart_from=1)
+    if nchw(field)[1] != 2:
+        raise ConversionError(f"its second bottom {field.shape} must have two channels")
+    return split(field, [1, 1], 1)[::-1]
+
+
+def sample(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Read x bilinearly at places of shape [N, 1, height, width]. Outside it lie zeros."""
     batch, channels, height, width = nchw(x)
-    check_joinable([x, flow], apart_from=1)
-    if flow.fixed(1) != 2:
-        raise ConversionError(f"its flow {flow.shape} must have two channels")
-    right, down = split(flow, [1, 1], 1)
-    places = down + unsqueeze(cast(arange(height)), 1), right + cast(arange(width))
-    corners, inside = [], []
-    for place, size in zip(places, (cast([height]), cast([width])), strict=True):
-        inside.append(~(place < 0) & (place < size))
-        low = op.Floor(op.Where(inside[-1], place, 0.0))
-        corners.append([(low, 1 + low - place), (op.Min(low + 1, size - 1), place - low)])
+    corners = []
+    for place, size in ((rows, height), (columns, width)):
+        low, last = op.Floor(place), cast([size - 1])
+        pairs = []
+        for index, share in ((low, 1 + low - place), (low + 1, place - low)):
+            inside = op.Min(op.Relu(index), last)
+            pairs.append((cast(inside, INT64), share * cast(op.Equal(inside, index))))
+        corners.append(pairs)
 
     def read(row: Tensor, column: Tensor) -> Tensor:
-        index = flatten(cast(row, INT64) * width + cast(column, INT64), 2)
-        index = expand(index, [batch, channels, height * width])
-        return reshape(op.GatherElements(flatten(x, 2), index, axis=2), x.dims)
+        index = flatten(row * width + column, 2)
+        index = expand(index, [batch, channels, index.dims[2]])
+        values = op.GatherElements(flatten(x, 2), index, axis=2)
+        return reshape(values, [batch, channels, *rows.dims[2:]])
 
     a, b, c, d = (read(i, j) * (p * q) for i, p in corners[0] for j, q in corners[1])
-    return op.Where(inside[0] & inside[1], a + b + c + d, outside)
+    return a + b + c + d
+
+
+def warp(x: Tensor, flow: Tensor, reach: float, outside: float = 0.0) -> Tensor:
+    """Read x at each pixel plus its flow. The last row and column extend by `reach`."""
+    places, inside = [], []
+    for own, move, size in zip(pixel_grid(x), rows_and_columns(x, flow), x.dims[2:], strict=True):
+        place, last = move + own, cast([size - 1])
+        inside.append(~(place < 0) & (place < last + reach if reach else ~(place > last)))
+        places.append(op.Min(place, last))
+    return op.Where(inside[0] & inside[1], sample(x, *places), outside)

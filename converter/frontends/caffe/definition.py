@@ -1,6 +1,6 @@
 """A Caffe net: read its two files, and find each layer's own fields."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,7 @@ class CaffeDefinition(Definition):
 
     stored: dict[str, list[caffemodel.StoredBlob]] = field(default_factory=dict)
     header: Fields = field(default_factory=dict)  # the net's own fields
+    is_trial: bool = False  # evidence that needs a trial starts none within one
 
     def weights(self, options: Options) -> Weights:
         file = self.weights_file.name if self.weights_file else None
@@ -41,6 +42,16 @@ class CaffeDefinition(Definition):
             return not lower_layers(self, Options(**options), Weights()).problems
         except ConversionError:
             return False
+
+    def fits_only_as(self, records: list[Record], rule: Rule, usual: Rule) -> bool:
+        """Whether the shapes work out if these layers follow `rule`, and not otherwise."""
+        if not records or self.is_trial:
+            return False
+        before, after = (
+            replace(self, overrides=self.overrides | dict.fromkeys(records, each), is_trial=True)
+            for each in (usual, rule)
+        )
+        return not before.fits() and after.fits()
 
     @cached_property
     def _harmless(self) -> set[str]:

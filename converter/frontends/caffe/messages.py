@@ -93,6 +93,7 @@ class Filler:
     variance_norm: str = "FAN_IN"
     alpha: float = 0.0  # happynear's and Intel's settings for "msra"
     scale: float = 1.0
+    file: str = ""  # where the spatial transformers' fork finds its first values
     diag_val: Sequence[float] = ()  # for FlowNet's "diagonal"
 
     def fill(self, shape: tuple[int, ...]) -> Array:

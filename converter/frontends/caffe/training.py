@@ -70,8 +70,8 @@ def is_learned(record: Record) -> bool:
     return record.has("num_output") and caffe_layer.any_rule(record.type) is not None
 
 
-def is_named_as_label(blob: Blob) -> bool:
-    return bool(_LABEL.search(blob.name))
+def is_named_as_label(name: str) -> bool:
+    return bool(_LABEL.search(name))
 
 
 def label_layers(
@@ -90,7 +90,7 @@ def label_layers(
                 readers.append(record)
                 reached.update(record.outputs)
                 alone.update(record.outputs if alone.issuperset(record.inputs) else ())
-        is_label = alone & scored or (extra in fed and is_named_as_label(extra))
+        is_label = alone & scored or (extra in fed and is_named_as_label(extra.name))
         if is_label and not any(map(is_learned, readers)):
             found.update(readers)
     return found

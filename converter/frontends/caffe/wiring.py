@@ -134,6 +134,7 @@ class Wiring:
             self._connect(record, common.bottom, common.top)
 
     def _add_feed(self, record: Record, tops: Sequence[str]) -> None:
+        tops = sorted(tops, key=training.is_named_as_label)  # the picture comes first
         self._add_inputs(record, tops, [])
         self.labels.update(self.latest[name] for name in tops[1:])
         try:
@@ -161,7 +162,7 @@ class Wiring:
             self.latest[name] = Blob(name or record.name or "unnamed", record)
             record.outputs.append(self.latest[name])
         self.losses.difference_update(tops)
-        if record.inputs and self.labels.issuperset(record.inputs):
+        if record.inputs and self.labels.issuperset(record.inputs) and not record.has("num_output"):
             self.labels.update(record.outputs)
         self.net.layers.append(record)
 
@@ -169,7 +170,7 @@ class Wiring:
         net = self.net
         if not net.inputs:
             self._feed_dummy_data()
-        for blob in filter(training.is_named_as_label, list(self.pictures)):
+        for blob in [blob for blob in self.pictures if training.is_named_as_label(blob.name)]:
             net.inputs[blob] = net.inputs.pop(blob)  # the first input is to be a picture
         read = self._drop_label_layers()
         self._find_outputs(read)

@@ -81,7 +81,7 @@ def correlation_along_rows(x: Tensor, y: Tensor, *, fields: _Correlation) -> Ten
 
 @flownet("FlowWarp")
 def flow_warp(x: Tensor, flow: Tensor, *, fill_value: Filling = Filling.ZERO) -> Tensor:
-    return warp(x, flow, 0.0 if fill_value is Filling.ZERO else math.nan)
+    return warp(x, flow, 1.0, 0.0 if fill_value is Filling.ZERO else math.nan)
 
 
 @flownet("ChannelNorm")
@@ -140,10 +140,27 @@ def resample(
             continue
         distances = abs(unsqueeze(places, 1) - cast(arange(x.dims[axis])))
         weights = _kernel(type, distances / (smooths * (ratio - 1) + 1))
-        totals = reduce("Sum", weights, [1])
-        weights = weights / op.Where(op.Equal(totals, 0.0), 1.0, totals)
-        x = op.MatMul(weights, x) if axis == 2 else op.MatMul(x, transpose(weights, 1, 0))
+        x = _weighted_means(x, axis, weights)
     return x
+
+
+@flownet("Downsample")
+def downsample(
+    x: Tensor, like: Tensor | None = None, *, top_height: Amount = 0, top_width: Amount = 0
+) -> Tensor:
+    """A triangle filter between aligned corners."""
+    for axis, size in enumerate((top_height, top_width) if like is None else nchw(like)[2:], 2):
+        require(size, 2, "it needs a top_height and top_width, or a second bottom, of 2 or more")
+        step = cast([nchw(x)[axis] - 1]) / cast([size - 1])
+        distances = abs(unsqueeze(cast(arange(size)) * step, 1) - cast(arange(x.dims[axis])))
+        x = _weighted_means(x, axis, op.Relu(1 - distances / step))
+    return x
+
+
+def _weighted_means(x: Tensor, axis: int, weights: Tensor) -> Tensor:
+    totals = reduce("Sum", weights, [1])
+    weights = weights / op.Where(op.Equal(totals, 0.0), 1.0, totals)
+    return op.MatMul(weights, x) if axis == 2 else op.MatMul(x, transpose(weights, 1, 0))
 
 
 def _kernel(kind: Kernel, d: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -20,7 +20,7 @@ from ortops.converter.frontends.caffe.layers.convolution import (
 )
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.dialects import Clues
-from ortops.converter.frontends.common.parameters import Amount, Count
+from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, op
 from ortops.converter.graph.shapes import (
@@ -114,6 +114,33 @@ def cosine_product(
     rows, matrix = flatten(x, x.axis(fields.axis)), flatten(matrix)
     y = op.MatMul(rows, matrix if fields.transpose else transpose(matrix, 1, 0))
     return y + flatten(bias, 0) if fields.bias_term and bias is not None else y
+
+
+@dataclass(frozen=True)
+class _Distances(_UnitRows):
+    distance_type: Literal["L1", "L2"] = "L2"
+
+
+@happynear("InnerDistance", ignore="update_center_only")
+def inner_distance(layer: LayerContext, x: Tensor, *, fields: _Distances) -> Tensor:
+    """The distance to each row of its matrix; for L2, squared. It has no bias."""
+    if fields.transpose:
+        raise ConversionError("its fork does not implement transpose")
+    rows = flatten(x, x.axis(fields.axis))
+    shape = fields.filters, rows.fixed(-1)
+    matrix, _ = replace(fields, bias_term=False).learned(layer, shape, fields.filters)
+    gaps = unsqueeze(rows, rows.rank - 1) - matrix
+    return reduce(
+        "Sum", gaps * gaps if fields.distance_type == "L2" else abs(gaps), [-1], keep=False
+    )
+
+
+@happynear("ChannelScale", ignore="do_backward_feature do_backward_scale")
+def channel_scale(
+    x: Tensor, gain: Tensor, *, do_forward: bool = True, global_scale: Unsupported = False
+) -> Tensor:
+    """One gain for all the channels of a pixel."""
+    return x * reshape(gain, [x.dims[0], 1, *x.dims[2:]]) if do_forward else x
 
 
 @happynear("Local", ignore="weight_filler bias_filler")

@@ -2,6 +2,7 @@
 
 It lines its two bottoms up by the strides and pads of the layers before them. BVLC's Crop, written
 the same way, starts at the corner. Only the V1 syntax, or another layer of these forks, tells.
+yun-liu/rcf has both, and calls this one AutoCrop.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,6 @@ from ortops.errors import ConversionError
 
 hed = caffe_layer.dialect("hed", likely=True)
 
-_OWN_TYPES = {"MultiStageMeanfield"}
 _SAME_GRID = {
     *("AbsVal", "BNLL", "Dropout", "Exp", "Log", "Power", "PReLU", "ReLU", "Sigmoid", "TanH"),
     *("Threshold", "Concat", "Eltwise", "Slice", "Split", "Tile", "Softmax", "LRN", "MVN"),
@@ -37,14 +37,26 @@ class _Grid(NamedTuple):
     shift: Fraction = Fraction(0)
 
 
-def _offset(definition: Definition, record: Record, axis: int) -> int | None:
-    """Return where the fork starts a Crop, or None where it would refuse the net."""
-    grids: dict[Blob, _Grid] = {}
-    for earlier in definition.needed(record.inputs):
-        inputs = [grids.get(blob) or _Grid(blob) for blob in earlier.inputs]
-        if inputs and (grid := _after(definition, earlier, inputs, axis)):
-            grids.update(dict.fromkeys(earlier.outputs, grid))
-    return _between(*(grids.get(blob) or _Grid(blob) for blob in record.inputs[:2]))
+def _offsets(definition: Definition) -> dict[Record, list[int]] | None:
+    """Return where the fork starts each bare Crop, or None if it would refuse the net."""
+    offsets: dict[Record, list[int]] = {}
+    for axis in (0, 1):
+        grids: dict[Blob, _Grid] = {}
+        for record in definition.layers:
+            inputs = [grids.get(blob) or _Grid(blob) for blob in record.inputs]
+            if _is_bare(record):
+                if (offset := _between(*inputs)) is None:
+                    return None
+                offsets.setdefault(record, []).append(offset)
+                grids.update(dict.fromkeys(record.outputs, inputs[1]))
+            elif inputs and (grid := _after(definition, record, inputs[0], axis)):
+                grids.update(dict.fromkeys(record.outputs, grid))
+    return offsets
+
+
+def _is_bare(record: Record) -> bool:
+    is_crop = record.type in ("Crop", "AutoCrop") and len(record.inputs) == 2
+    return is_crop and not record.has("crop_param")
 
 
 def _between(x: _Grid, like: _Grid) -> int | None:
@@ -52,12 +64,10 @@ def _between(x: _Grid, like: _Grid) -> int | None:
     return int(offset) if x[:2] == like[:2] and offset >= 0 and offset % 1 == 0 else None
 
 
-def _after(definition: Definition, record: Record, inputs: list[_Grid], axis: int) -> _Grid | None:
-    origin, scale, shift = inputs[0]
+def _after(definition: Definition, record: Record, grid: _Grid, axis: int) -> _Grid | None:
+    origin, scale, shift = grid
     if record.type in _SAME_GRID:
-        return inputs[0]
-    if record.type == "Crop" and len(inputs) == 2 and not record.has("crop_param"):
-        return None if _between(*inputs) is None else inputs[1]
+        return grid
     if record.type not in ("Convolution", "Deconvolution", "Pooling"):
         return None
     fields = definition.bind(record, caffe_layer[record.type]).arguments.get("fields")
@@ -75,11 +85,8 @@ def _after(definition: Definition, record: Record, inputs: list[_Grid], axis: in
 
 
 def _shifts(clues: Clues) -> str | None:
-    record = clues.record
-    if record.has("crop_param") or len(record.inputs) != 2:
-        return None
-    offsets = [_offset(clues.definition, record, axis) for axis in (0, 1)]
-    if None in offsets or not any(offsets):
+    offsets = _is_bare(clues.record) and (_offsets(clues.definition) or {}).get(clues.record)
+    if not offsets or not any(offsets):
         return None
     return f"this bare Crop starts at {offsets} in HED's and FCN's fork, and at [0, 0] in BVLC's"
 
@@ -87,11 +94,11 @@ def _shifts(clues: Clues) -> str | None:
 def _proof(clues: Clues) -> str | None:
     net = clues.definition
     assert isinstance(net, CaffeDefinition)
-    if clues.record.has("crop_param"):
+    if clues.base_is_named:
         return None
     if "layers" in net.header:
         return _shifts(clues) and "a Crop in the V1 syntax, where BVLC has none"
-    if any(record.type in _OWN_TYPES for record in net.layers):
+    if any(record.type == "MultiStageMeanfield" for record in net.layers):
         return _shifts(clues) and "a bare Crop beside CRF-RNN's layer"
     return None
 
@@ -102,9 +109,14 @@ def aligned_crop(
 ) -> Tensor:
     if layer.record.has("crop_param"):
         return crop(x, like, axis=axis, offset=offset)
-    rows, columns = (_offset(layer.definition, layer.record, side) for side in (0, 1))
-    if rows is None or columns is None:
+    return auto_crop(layer, x, like)
+
+
+@hed("AutoCrop")
+def auto_crop(layer: LayerContext, x: Tensor, like: Tensor) -> Tensor:
+    if not (offset := (_offsets(layer.definition) or {}).get(layer.record)):
         raise ConversionError(
-            "its bottoms do not line up at a whole pixel, so HED's fork would refuse this net"
+            "the bottoms of this net's crops do not all line up at a whole pixel, so HED's fork "
+            "would refuse it"
         )
-    return crop(x, like, offset=[rows, columns])
+    return crop(x, like, offset=offset)

@@ -3,7 +3,7 @@
 PSPNet's gives (size - 1) * zoom + 1. Only shapes that join one way and not the other tell.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ortops.converter.frontends.caffe.definition import CaffeDefinition
 from ortops.converter.frontends.caffe.forks.pspnet import Interp, interpolate, pspnet
@@ -17,13 +17,7 @@ from ortops.converter.graph import Dim, Tensor
 def _evidence(net: Definition) -> str | None:
     assert isinstance(net, CaffeDefinition)
     zooms = [r for r in net.layers if r.type == "Interp" and r.has("zoom_factor")]
-    if not zooms or zooms[0] in net.overrides:  # the trials below come here again
-        return None
-    usual, plain = (
-        replace(net, overrides=net.overrides | dict.fromkeys(zooms, fork["Interp"]))
-        for fork in (pspnet, model_optimizer)
-    )
-    if usual.fits() or not plain.fits():
+    if not net.fits_only_as(zooms, model_optimizer["Interp"], pspnet["Interp"]):
         return None
     return "shapes that join only if zoom_factor multiplies the size"
 

@@ -42,7 +42,15 @@ def bn(layer: LayerContext, x: Tensor, *, bn_mode: Mode = Mode.LEARN) -> Tensor:
     return channel_affine(by_batch_statistics(x, 1e-9) if bn_mode is Mode.LEARN else x, gain, shift)
 
 
-@segnet("Upsample", when=lambda clues: "a mask" if len(clues.record.inputs) == 2 else None)
+def has_mask(clues: Clues) -> str | None:
+    if len(clues.record.inputs) != 2:
+        return None
+    mask = clues.record.inputs[1]
+    is_mask = mask.producer is None or mask in mask.producer.outputs[1:]
+    return "an Upsample with a mask" if is_mask or clues.record.has("upsample_param") else None
+
+
+@segnet("Upsample", when=has_mask)
 def upsample(
     layer: LayerContext,
     x: Tensor,
