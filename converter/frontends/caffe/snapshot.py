@@ -42,6 +42,8 @@ def read(data: bytes, file: str) -> Fields:
     if any(layer.v0 for layer in net.layers):
         raise ConversionError(f"{file}: its layers are in the V0 format; give its .prototxt too")
     key, stored = ("layer", net.layer) if net.layer else ("layers", net.layers)
+    if not any(layer.top for layer in stored):
+        raise ConversionError(f"{file}: it holds weights alone; give its .prototxt too")
     layers = [Entry(_layer(layer, line, file), line) for line, layer in enumerate(stored, 1)]
     net.ClearField("layer")
     net.ClearField("layers")
