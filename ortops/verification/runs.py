@@ -89,7 +89,13 @@ def verify(
         item = compare(record.name, blob.name, got, want, tolerance)
         if reference is None and not item.agrees and not report.first_divergence:
             x = seen.get(record.inputs[0]) if record.inputs else None
-            report.known_difference = known_difference(Site(record, () if x is None else x.shape))
+            site, forks = Site(record, () if x is None else x.shape), net.registry.forks
+            theirs_alone = (
+                f"It does not read this layer as the dialect {name} does"
+                for name in conversion.dialects
+                if name != "opencv" and record.type in forks.get(name, ())
+            )
+            report.known_difference = known_difference(site) or next(theirs_alone, None)
         report.comparisons.append(item)
     return report
 

@@ -92,6 +92,14 @@ def test_a_lone_cfg_needs_no_side_files():
     assert "the tree 9k.tree must be" in refusal(cfg("[softmax] tree=9k.tree"))
 
 
+def test_verify_knows_that_opencv_has_no_dialects():
+    pytest.importorskip("cv2")
+    case = BY_NAME["ultralytics"]
+    files = case.definition, case.definition.with_suffix(".weights")
+    result = command("verify", *files, "--dialect", "ultralytics", status=1)
+    assert "dialect ultralytics" in " ".join(result.output.split())
+
+
 def test_a_trainer_prepares_pictures_in_its_own_way():
     settings = Metadata.of(ortops.convert(*YOLO, dialect="ultralytics")).preprocess
     assert (settings["resize"], settings["fill"]) == ("letterbox", 114)
