@@ -6,6 +6,8 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import xxhash
+
 from ortops.core.files import File, Source
 from ortops.errors import ConversionError
 from ortops.running import cache
@@ -26,7 +28,8 @@ class HeldFile(File):
                 self._place, self._stamp = self.path.absolute(), _stamp(self._descriptor)
             elif self.path:
                 self._content = file.read()
-        self.checksum = cache.checksum(self)
+        content = self._content  # hashing it as a file would copy it
+        self.checksum = xxhash.xxh3_128_hexdigest(content) if content else cache.checksum(self)
 
     @contextmanager
     def open(self) -> Iterator[io.BufferedIOBase]:
