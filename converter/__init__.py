@@ -14,7 +14,7 @@ from ortops.converter.frontends.opencv import OpenCvView, opencv_view
 from ortops.converter.frontends.single_layer import single_layer
 from ortops.converter.graph import Array, Tensor, op, shapes
 from ortops.converter.graph.builder import layer_of
-from ortops.converter.passes.cpu import tune_for_session
+from ortops.converter.passes.cpu.opening import tune_for_session
 from ortops.converter.passes.deploy.feeding import picture_feeder
 from ortops.converter.passes.gpu.stages import cuda_stages, exact_suppression
 from ortops.converter.passes.precision.drift import describe as describe_drift

@@ -39,7 +39,12 @@ class InferenceSession(session.InferenceSession):
         super().__init__(model, *args, **kwargs)
 
     def _create_inference_session(self, *args: Any, **kwargs: Any) -> None:
-        super()._create_inference_session(*args, **kwargs)
+        options = self._sess_options
+        asked, options.intra_op_num_threads = options.intra_op_num_threads, self._threads
+        try:
+            super()._create_inference_session(*args, **kwargs)
+        finally:
+            options.intra_op_num_threads = asked  # The session has a copy.
         # A change of providers starts from the model as it was given, which may be just a path.
         path = self._given if isinstance(self._given, str) else None
         self._model_path, self._model_bytes = path, None if path else self._given
@@ -47,12 +52,13 @@ class InferenceSession(session.InferenceSession):
     def _prepare(
         self, source: str | bytes, options: ort.SessionOptions, providers: Any
     ) -> str | bytes:
-        self._given = source
+        self._given, self._threads = source, options.intra_op_num_threads
         # The rewrites count on ONNX Runtime's own, and stay out of a GPU and of a saved model.
         optimizing = options.graph_optimization_level == ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         if self._tune and optimizing and not session.prefers_bodies(options, providers):
             try:
-                if tuned := _tuned(source, options.intra_op_num_threads):
+                tuned, self._threads = _tuned(source, self._threads)
+                if tuned:
                     if sum(math.prod(x.dims) for x in tuned.graph.initializer) > _MANY_WEIGHTS:
                         gc.collect()  # frees the original's, before serialising copies them twice
                     source = tuned.SerializeToString()
@@ -61,10 +67,10 @@ class InferenceSession(session.InferenceSession):
         return super()._prepare(source, options, providers)
 
 
-def _tuned(source: str | bytes, threads: int) -> onnx.ModelProto | None:
+def _tuned(source: str | bytes, threads: int) -> tuple[onnx.ModelProto | None, int]:
     with open(source, "rb") if isinstance(source, str) else io.BytesIO(source) as file:
         if _PRODUCER not in file.read(16):
-            return None
+            return None, threads
         import onnx
 
         file.seek(0)
@@ -77,7 +83,7 @@ def _tuned(source: str | bytes, threads: int) -> onnx.ModelProto | None:
         or not any(node.op_type.startswith("Conv") for node in graph.node)
         or any(x.data_location or x.name in inputs for x in graph.initializer)
     ):
-        return None
+        return None, threads
     from ortops.converter import tune_for_session
 
     return tune_for_session(model, threads)

@@ -89,6 +89,17 @@ def test_whole_models_keep_their_interface_and_results(files, shape, caplog):
         close(got, expected, 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("side", "asked", "used"), [(24, 0, 1), (24, 2, 2), (402, 0, 0), ("S", 0, 0)]
+)
+def test_a_tiny_net_gets_one_thread_unless_the_user_chose(side, asked, used):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = asked
+    session = ortops.InferenceSession(convert(input_shapes=[1, 3, side, side]), options)
+    assert session.get_session_options().intra_op_num_threads == used
+    assert options.intra_op_num_threads == asked
+
+
 def test_a_damaged_file_gets_onnx_runtimes_own_error():
     with pytest.raises(Exception, match="INVALID_PROTOBUF"):
         ortops.InferenceSession(convert().SerializeToString()[:200])

@@ -129,7 +129,7 @@ def test_the_front_of_a_batch_runs_by_pictures_that_share_their_weights():
         across = reduce("Max", skip := pool(op.LRN(y, size=3), 4, 4), [0])
         return [conv(skip * across, 8), conv(pool(op.Relu(y * y), 8, 8), 512, 3)]
 
-    model = check(tuning.PASSES[1], net, (3, 3, 160, 160), tolerance=1e-4)
+    model = check(tuning.rewrite_for_cpu, net, (3, 3, 160, 160), tolerance=1e-4)
     first = [node for node in nodes(model, "Conv") if node.inputs[1].shape == (32, 3, 3, 3)]
     assert {node.inputs[0].shape[0] for node in first} == {1}
     assert len(first) == 3 * len({node.inputs[1] for node in first})

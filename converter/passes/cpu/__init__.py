@@ -1,6 +1,5 @@
 """Rewrites that pay on ONNX Runtime's CPU provider, one to a file."""
 
-import onnx
 import onnx_ir as ir
 
 from ortops.converter.graph.rewriting import drop_identities
@@ -8,7 +7,6 @@ from ortops.converter.passes.bodies import inline_bodies, inline_plainly
 from ortops.converter.passes.cpu.batches import with_batch_unrolled
 from ortops.converter.passes.cpu.broadcasts import expand_constants
 from ortops.converter.passes.cpu.concats import split_concats
-from ortops.converter.passes.cpu.costs import Processor, assuming
 from ortops.converter.passes.cpu.deconvolution import split_deconvolutions
 from ortops.converter.passes.cpu.groups import merge_groups
 from ortops.converter.passes.cpu.heads import merge_heads
@@ -23,7 +21,6 @@ from ortops.converter.passes.cpu.prelu import expand_prelu
 from ortops.converter.passes.cpu.softmax import expand_softmax
 from ortops.converter.passes.cpu.subsampling import subsample_early
 from ortops.converter.passes.cpu.top_k import gather_before_decoding
-from ortops.core.metadata import Metadata
 
 _REWRITES = (
     # These settle which convolutions there are, and so come before padding and layout.
@@ -49,7 +46,7 @@ _REWRITES = (
     gather_before_decoding,
     expand_constants,  # after gather_before_decoding, which leaves fewer rows to expand to
 )
-_rewrite = with_batch_unrolled(_REWRITES)
+rewrite_for_cpu = with_batch_unrolled(_REWRITES)
 
 
 def _inline_if_fixed(model: ir.Model) -> bool:
@@ -58,14 +55,4 @@ def _inline_if_fixed(model: ir.Model) -> bool:
     return all(x.shape is not None and x.shape.is_static() for x in custom) and inline_bodies(model)
 
 
-PASSES = (_inline_if_fixed, _rewrite, inline_plainly)
-
-
-def tune_for_session(proto: onnx.ModelProto, threads: int) -> onnx.ModelProto | None:
-    """Return a model rewritten for one session on this machine, or None if no rewrite applies.
-
-    Its Python ops stay. Nobody asked for a slow start, so that must pay for itself soon.
-    """
-    model = ir.from_proto(proto)
-    with assuming(Processor(threads, 40, Metadata.of(proto).preprocess.get("size"))):
-        return ir.to_proto(model) if _rewrite(model) else None
+PASSES = (_inline_if_fixed, rewrite_for_cpu, inline_plainly)
