@@ -2,8 +2,9 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -41,6 +42,14 @@ def pixels_of(stored: Image.Image, name: str = "<picture>") -> Pixels:
             )
         picture = Image.fromarray(np.rint(values * (255 / (white or 1))).astype(np.uint8))
     return np.asarray(picture.convert("RGBA" if picture.mode == "P" else "RGB"))[..., :3]
+
+
+def as_fed(pixels: Pixels, settings: Mapping[str, Any]) -> Pixels:
+    """Give RGB pixels the order and any fixed size that a file's preprocessing takes."""
+    if (size := settings.get("picture_size")) and list(pixels.shape[:2]) != list(size):
+        resized = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR)
+        pixels = np.asarray(resized)
+    return pixels[..., ::-1] if settings["picture"] == "bgr" else pixels
 
 
 def draw_boxes(pixels: Pixels, boxes: Iterable[tuple[Sequence[float], str, int]]) -> Image.Image:

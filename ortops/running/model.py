@@ -15,7 +15,7 @@ import numpy as np
 from ortops.core.files import Source
 from ortops.core.metadata import Metadata
 from ortops.core.options import Keywords, Nms, Options
-from ortops.core.pictures import Pixels
+from ortops.core.pictures import Pixels, as_fed
 from ortops.errors import ConversionError
 from ortops.kernels import Backend
 from ortops.running.devices import Device, choose_device
@@ -232,7 +232,7 @@ class Model:
             shown = x if isinstance(picture, np.ndarray) else picture
             results.append(_result(answer, metadata, self._recipe.top, shown, x.shape))
 
-        fed = [x[..., ::-1] for x in pixels] if metadata.preprocess["picture"] == "bgr" else pixels
+        fed = [as_fed(x, metadata.preprocess) for x in pixels]
         if isinstance(engine, SessionEngine):
             for x in fed:
                 answer, following = engine.step(x, {**(inputs or {}), **(state or {})})

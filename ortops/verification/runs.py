@@ -23,7 +23,7 @@ from ortops.converter import (
 from ortops.core.files import Source
 from ortops.core.metadata import Metadata
 from ortops.core.options import Shape
-from ortops.core.pictures import read_picture
+from ortops.core.pictures import as_fed, read_picture
 from ortops.core.samples import seeded_input
 from ortops.errors import suggestion
 from ortops.session import InferenceSession, internal_options
@@ -121,7 +121,7 @@ def verify_converted(
         for value in model.graph.input
     }
     if picture is not None and metadata.preprocess.get("in_graph"):
-        pixels = read_picture(picture)[None, ..., :: 1 if settings["picture"] == "rgb" else -1]
+        pixels = as_fed(read_picture(picture), settings)[None]
         recorded[model.graph.input[0].name], picture = pixels, None
     inputs = _inputs(shapes, recorded, picture, settings, given, seed=0)
     results = _run(model, inputs, folder)

@@ -11,7 +11,15 @@ import numpy as np
 
 from ortops.converter.frontends.blocks.overlap_matrix import survivors
 from ortops.converter.frontends.blocks.pooling import LOWEST
-from ortops.converter.frontends.blocks.suppression import best, suppress, take, top
+from ortops.converter.frontends.blocks.suppression import (
+    best,
+    merge,
+    spread,
+    suppress,
+    take,
+    top,
+    view,
+)
 from ortops.converter.frontends.blocks.unrolled import first_survivors
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.graph import Tensor, op
@@ -20,7 +28,6 @@ from ortops.converter.graph.shapes import (
     cast,
     concat,
     expand,
-    flatten,
     minimum,
     narrow,
     pad,
@@ -78,11 +85,11 @@ def detection_table(
         kept = suppress(narrow(found.boxes, 2, 0, 4), valid, rule, rule.keep_top_k)
     batch = scores.dims[0]
     found = found.by_image(batch)
-    kept = reshape(kept, found.scores.dims)
+    kept = view(kept, found.scores.dims)
     if rule.keep_top_k:
         count = minimum(rule.keep_top_k, kept.dims[1])
         values, winners = top(op.Where(kept, found.scores, LOWEST), count)
-        kept = op.ScatterElements(expand(LOWEST, kept.dims), winners, values, axis=1) > LOWEST
+        kept = op.ScatterElements(spread(LOWEST, kept), winners, values, axis=1) > LOWEST
     return detection_rows(found.boxes, found.labels, found.scores, kept)
 
 
@@ -92,11 +99,11 @@ def detection_rows(boxes: Tensor, labels: Tensor, scores: Tensor, kept: Tensor) 
     With nothing kept at all there is one row for each image: its index, and then -1.
     """
     rows, blank = _rows(boxes, labels, scores)
-    flags = flatten(cast(kept), 0)
+    flags = merge(cast(kept))
     nothing = 1 - reduce("Max", flags, [0])
     nothing = nothing if kept.dims[0] == 1 else expand(nothing, kept.dims[:1])
     chosen = op.NonZero(concat([flags, nothing], 0))
-    table = concat([flatten(rows, 0, 2), flatten(blank, 0, 2)], 0)
+    table = concat([merge(rows), merge(blank)], 0)
     return unsqueeze(op.Gather(table, chosen, axis=0), 0)
 
 
@@ -116,8 +123,8 @@ class _Candidates(NamedTuple):
     def by_image(self, batch: Tensor | int) -> "_Candidates":
         groups, count = self.scores.dims
         dims = [batch, groups // batch * count]
-        boxes = reshape(self.boxes, [*dims, self.boxes.fixed(2)])
-        return _Candidates(boxes, reshape(self.labels, dims), reshape(self.scores, dims))
+        boxes = view(self.boxes, [*dims, self.boxes.fixed(2)])
+        return _Candidates(boxes, view(self.labels, dims), view(self.scores, dims))
 
 
 def _columns(x: Tensor, wanted: list[int]) -> Tensor:
@@ -150,23 +157,23 @@ def _candidates(
         # Few boxes pass in any class, so find those before working class by class.
         _, passing = ranking(reduce("Max", scores, [2], keep=False), most)
         boxes, scores = take(boxes, passing), take(scores, passing)
-    ranked, indices = ranking(flatten(transpose(scores, 0, 2, 1), 0, 2), most)
+    ranked, indices = ranking(merge(transpose(scores, 0, 2, 1)), most)
     count, shared = ranked.dims[1], (boxes, indices) if is_pooled else None
     if boxes.rank == 4:
-        boxes = take(flatten(transpose(boxes, 0, 2, 1, 3), 0, 2), indices)
+        boxes = take(merge(transpose(boxes, 0, 2, 1, 3)), indices)
     elif batch == 1:
         boxes = take(boxes, indices)
     else:
-        boxes = flatten(take(boxes, reshape(indices, [batch, classes, count])), 0, 2)
-    labels = reshape(expand(names[:, None], [batch, classes, count]), ranked.dims)
+        boxes = merge(take(boxes, view(indices, [batch, classes, count])))
+    labels = spread(merge(expand(names[:, None], [batch, classes, 1])), ranked)
     return _Candidates(boxes, labels, ranked, shared)
 
 
 def _rows(boxes: Tensor, labels: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     """Return [N, candidates, 7], and the [N, 1, 7] row that says "nothing" for each image."""
-    batch, count = scores.dims
+    batch, column = scores.dims[0], unsqueeze(scores, 2)
     image = reshape(cast(arange(batch)), [batch, 1, 1])
-    columns = [expand(image, [batch, count, 1]), unsqueeze(labels, 2), unsqueeze(scores, 2), boxes]
+    columns = [spread(image, column), unsqueeze(labels, 2), column, boxes]
     return concat(columns, 2), concat([image, expand(-1.0, [batch, 1, boxes.fixed(2) + 2])], 2)
 
 

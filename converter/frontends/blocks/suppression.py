@@ -4,11 +4,12 @@ Candidates stay in dense [groups, candidates] tables with a mask beside them. No
 empty, and nothing depends on the order in which a runtime's NonMaxSuppression lists its picks.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ortops.converter.graph import Dim, Tensor, op
+from ortops.converter.graph import Dim, Operand, Tensor, op
 from ortops.converter.graph.loops import loop
 from ortops.converter.graph.shapes import (
     INT64,
@@ -16,15 +17,13 @@ from ortops.converter.graph.shapes import (
     cast,
     concat,
     expand,
-    flatten,
+    product,
     reduce,
     reshape,
     split,
     unsqueeze,
 )
-from ortops.core.suppression import Overlap
-
-__all__ = ["Overlap", "Planes", "best", "corners", "overlaps", "suppress", "take", "top"]
+from ortops.core.suppression import Overlap as Overlap
 
 _TINY = 1e-30  # keeps 0 / 0 from becoming NaN
 _FAR = -1e6  # a coordinate that no box reaches
@@ -35,11 +34,31 @@ def corners(centre: Tensor, size: Tensor) -> Tensor:
     return concat([centre - half, centre + half], -1)
 
 
+def view(x: Tensor, dims: Sequence[Dim]) -> Tensor:
+    """Reshape, without computing a lone unknown size such as the number of candidates."""
+    if sum(isinstance(dim, Tensor) for dim in dims) != 1 or tuple(dims) == x.dims:
+        return reshape(x, dims)
+    return op.Reshape(x, [dim if isinstance(dim, int) else -1 for dim in dims]).shaped(dims)
+
+
+def merge(x: Tensor, axes: int = 2) -> Tensor:
+    """Merge the first axes."""
+    return view(x, [product(x.dims[:axes]), *x.dims[axes:]])
+
+
+def spread(values: Operand, like: Tensor) -> Tensor:
+    return op.Expand(values, op.Shape(like)).shaped(like.dims)
+
+
 def top(scores: Tensor, count: Dim) -> tuple[Tensor, Tensor]:
     """Return the highest scores along the last axis, best first, and their indices."""
-    values, indices = op.several(2, "TopK", scores, [count], axis=scores.rank - 1)
+    values, indices = op.several(2, "TopK", scores, _listed(count), axis=scores.rank - 1)
     dims = [*scores.dims[:-1], count]
     return values.shaped(dims), indices.shaped(dims)
+
+
+def _listed(count: Dim) -> Operand:
+    return count if isinstance(count, Tensor) else [count]
 
 
 def best(scores: Tensor, threshold: float, limit: int | None = None) -> tuple[Tensor, Tensor]:
@@ -51,10 +70,10 @@ def best(scores: Tensor, threshold: float, limit: int | None = None) -> tuple[Te
 
 def take(table: Tensor, indices: Tensor) -> Tensor:
     """Pick rows from each group of [groups, rows, columns], by [groups, ...] indices."""
-    groups, rows, columns = table.dims
+    groups, rows, _ = table.dims
     if groups != 1:
         indices = indices + unsqueeze(arange(groups) * rows, *range(1, indices.rank))
-    return op.Gather(reshape(table, [groups * rows, columns]), indices, axis=0)
+    return op.Gather(merge(table), indices, axis=0)
 
 
 def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None = None) -> Tensor:
@@ -64,7 +83,7 @@ def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None =
     """
     if not overlap.is_plain:
         return _suppress_in_turn(boxes, valid, overlap, limit)
-    groups, count = valid.dims
+    count = valid.dims[1]
     place = cast(arange(count))
     if overlap.inclusive:
         boxes = boxes + np.array([0, 0, 1, 1])
@@ -77,14 +96,12 @@ def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None =
     priority = op.Where(valid, cast(count) - place, 0.5 - place)
     threshold = float(np.clip(overlap.iou_threshold, 0, 1))
     picks = op.NonMaxSuppression(
-        boxes, unsqueeze(priority, 1), [limit or count], [threshold], [0.0]
+        boxes, unsqueeze(priority, 1), _listed(limit or count), [threshold], [0.0]
     )
     positions = reduce("Sum", op.Mul(picks, [count, 0, 1]), [1], keep=False)
-    picked = op.Gather(flatten(priority, 0), positions)
-    return (
-        reshape(op.ScatterElements(expand(0.0, [groups * count]), positions, picked), valid.dims)
-        > 0.75
-    )
+    flat = merge(priority)
+    picked = op.ScatterElements(spread(0.0, flat), positions, op.Gather(flat, positions))
+    return view(picked, valid.dims) > 0.75
 
 
 def _suppress_in_turn(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None) -> Tensor:

@@ -14,8 +14,10 @@ from ortops.converter.frontends.blocks.suppression import corners
 from ortops.converter.frontends.darknet.tree import Tree
 from ortops.converter.graph import Tensor, building, op
 from ortops.converter.graph.builder import layer_of
+from ortops.converter.graph.checks import CHECK
 from ortops.converter.graph.models import values_by_name
-from ortops.converter.graph.shapes import concat, reshape, split
+from ortops.converter.graph.rewriting import operand
+from ortops.converter.graph.shapes import concat, flatten, reshape, split
 from ortops.converter.passes.deploy import raw, ultralytics
 from ortops.core.options import Layout, Options
 from ortops.core.suppression import Suppression
@@ -110,7 +112,7 @@ def _parts(
         if len(decoding.parents) == decoding.classes:
             tree, pjreddie = Tree(decoding.parents), "pjreddie" in conversion.dialects
             rows = [tree.one_class(head, threshold, pjreddie=pjreddie) for head in heads]
-        parts = [split(head, [2, 2, 1, head.fixed(2) - 5], 2) for head in rows]
+        parts = [_columns(head) for head in rows]
         centre, size, scores = (concat([part[i] for part in parts], 1) for i in (0, 1, 3))
         return corners(centre, size), scores, heads
     if decoding.layout == "ultralytics":
@@ -126,6 +128,18 @@ def _parts(
     tables = [values[name] for name in decoding.detections]
     is_theirs = len(tables) == 1 and boxes in raw.ancestors(tables)
     return (boxes, scores, tables) if is_theirs else None
+
+
+def _columns(head: Tensor) -> Sequence[Tensor]:
+    """Return a head's centre, size, objectness and scores, from before it joined them if it did."""
+    widths, node = [2, 2, 1, head.fixed(2) - 5], head.producer()
+    while node and node.op_type in ("Identity", "Reshape") and CHECK not in node.metadata_props:
+        node = operand(node).producer()
+    if node and node.op_type == "Concat" and node.attributes.get_int("axis") == 3:
+        parts = [operand(node, position) for position in range(len(node.inputs))]
+        if [part.sizes[3:] for part in parts] == [(width,) for width in widths]:
+            return [flatten(part, 1, 3) for part in parts]
+    return split(head, widths, 2)
 
 
 def _check_nothing_is_asked(conversion: Conversion, options: Options) -> None:
