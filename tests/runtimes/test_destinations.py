@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from nets import PICTURE, SSD, YOLO, iou, noise, run
 from PIL import Image
-from runtimes.toolchains import IN_CI, RefusedError
+from runtimes.toolchains import TOOLCHAINS, RefusedError
 
 import ortops
 from ortops.core.pictures import read_picture
@@ -39,7 +39,7 @@ def confident(table):
     return table[table[:, 2] > 0.5]
 
 
-@within(" ".join(IN_CI))
+@within(" ".join(TOOLCHAINS))
 @detectors
 @pytest.mark.parametrize("layout", ["boxes", "raw"])
 def test_unsuppressed_layouts_work_everywhere(toolchain, pair, layout):

@@ -109,8 +109,10 @@ def mnn(feeds, outputs):
     if not Path("model.mnn").exists():
         raise RuntimeError("the model was not converted")
     expr = MNN.expr
+    runtime = MNN.nn.create_runtime_manager(({"backend": 0, "precision": "high", "numThread": 1},))
+    runtime.set_hint(3, 0)  # Winograd's memory level: its large tiles move a result by 2e-3
     module = MNN.nn.load_module_from_file(
-        "model.mnn", list(feeds), outputs, precision_mode=expr.PrecisionMode.High
+        "model.mnn", list(feeds), outputs, runtime_manager=runtime
     )
 
     def run(feeds):

@@ -39,7 +39,8 @@ class Binding:
     def settings(self) -> Any:
         """The arguments and the function's defaults, as plain data."""
         defaults = self.rule and getattr(self.rule.function, "__kwdefaults__", None)
-        return json.loads(json.dumps({**(defaults or {}), **self.arguments}, default=_plain))
+        given = json.loads(json.dumps({**(defaults or {}), **self.arguments}, default=_plain))
+        return given.pop("fields", {}) | given
 
 
 def _plain(value: Any) -> Any:

@@ -94,12 +94,12 @@ def broadcast_before_selecting(node: ir.Node) -> Tensor | None:
 
 @node_pass
 def pad_by_concatenation(node: ir.Node) -> Tensor | None:
-    """MNN pads a flattened map wrongly, and OpenCV 5 takes no more than five axes."""
+    """OpenCV 5 pads no more than five axes."""
     if node.op_type != "Pad" or node.attributes.get_string("mode", "constant") != "constant":
         return None
     x, y, amounts = operand(node), node.outputs[0], constant(node.inputs[1])
     value = constant(node.inputs[2]) if len(node.inputs) == 3 else None
-    if amounts is None or value is None or amounts.min() < 0 or x.shape is None or x.rank == 4:
+    if amounts is None or value is None or amounts.min() < 0 or x.shape is None or x.rank < 6:
         return None
     if y.shape is None or not y.shape.is_static():
         return None
