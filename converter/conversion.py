@@ -44,6 +44,7 @@ class Conversion:
     labels: list[str] | None = None
     files: list[File] = field(default_factory=list)  # all that was read
     drift: dict[str, Any] = field(default_factory=dict)
+    speedup: float | None = None  # over float32, as timed here; so no file records it
     # What a stored file recorded, and what stages add to `Options.recorded`.
     sources: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)

@@ -110,9 +110,10 @@ def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
     add_preprocess(conversion, options)
     log.info("Simplifying the graph")
     apply(SIMPLIFY, model)
-    arrange(conversion, arrangement)  # after it, since only an output is sure to keep its name
-    # Ranges are measured on the net's own layers, which tuning takes apart.
+    # Ranges are measured on the net's own layers, which tuning takes apart; and drift is
+    # measured before suppression.
     lower_precision(conversion, options, half_arithmetic=destination.half_arithmetic)
+    arrange(conversion, arrangement)  # late: only an output keeps its name through those
     log.info("Rewriting for the target")
     with assuming(Processor(picture=conversion.preprocess.get("size"))):
         apply(destination.passes, model)

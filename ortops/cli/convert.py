@@ -95,10 +95,10 @@ def convert(
         model = finish(conversion, wanted)
         logging.getLogger("ortops").info("Writing the file")
         files = ortops.save(model, output, inputs=inputs)
-    _summarize(model, files)
+    _summarize(model, files, conversion.speedup)
 
 
-def _summarize(model: onnx.ModelProto, files: list[Path]) -> None:
+def _summarize(model: onnx.ModelProto, files: list[Path], speedup: float | None) -> None:
     import onnx
 
     from ortops.converter import describe_drift
@@ -119,5 +119,7 @@ def _summarize(model: onnx.ModelProto, files: list[Path]) -> None:
         terminal.say(f"dialect    {name}  ({reason})")
     for name, figures in metadata.drift.items():
         terminal.say(f"drift      {name}  {describe_drift(figures)}")
+    if speedup:
+        terminal.say(f"speed      {speedup:.1f}x float32's, on this CPU and before any tuning")
     for path in files:
         terminal.say(f"wrote      {path}  {path.stat().st_size / 2**20:,.2f} MiB")

@@ -20,7 +20,7 @@ OTHER_OPTIONS = [
 ]
 DETECTORS = {"yolo": YOLO, "ssd": SSD}
 WIDTH = 32
-SHAPE = (1, WIDTH, 12, 12)
+SHAPE = (1, WIDTH, 28, 28)
 
 
 def stack(*gains, between=""):

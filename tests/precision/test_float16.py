@@ -105,6 +105,6 @@ def test_the_command_reports_the_drift_and_gives_the_same_bytes(tmp_path):
     said = command("convert", *YOLO, "-o", tmp_path / "a.onnx", "--precision", "float16").stdout
     model = onnx.load(tmp_path / "a.onnx")
     assert model == ortops.convert(*YOLO, precision="float16")
-    moved = recorded(model, "drift")["region_12"]["error"]
-    assert 0 < moved < 0.01
-    assert f"region_12  moved by {100 * moved:.2g}%" in said
+    figures = recorded(model, "drift")["region_12"]
+    assert 0 < figures["error"] < 0.01
+    assert f"a score near 0.5 moves by {figures['shift']:.2g}" in said

@@ -1,17 +1,15 @@
 import logging
+import re
 
 import numpy as np
 import onnx
-import onnxruntime as ort
 import pytest
 from nets import (
     SSD,
     YOLO,
     caffemodel,
-    cfg,
     close,
     command,
-    darknet_weights,
     layer,
     noise,
     prototxt,
@@ -24,7 +22,6 @@ from precision.lowered import (
     OTHERS,
     PIXELS,
     SHAPE,
-    WIDTH,
     arrays,
     assert_same_detections,
     error,
@@ -33,7 +30,7 @@ from precision.lowered import (
 )
 
 import ortops
-from ortops.inspection import inspect_legacy
+from ortops.ops import extensions
 
 
 def int8(calibration, *files, **options):
@@ -62,19 +59,22 @@ def test_detections_stay_on_an_unseen_picture(name, options):
     options = {"nms": True, "preprocess": {"mean": 0}, **options}
     full = ortops.convert(*DETECTORS[name], **options)
     small = int8(OTHERS, *DETECTORS[name], **options)
-    assert quantized_layers(small)
     assert small.ByteSize() < 0.5 * full.ByteSize()
     assert (small.graph.input, small.graph.output) == (full.graph.input, full.graph.output)
     assert_same_detections(run(small, PIXELS[None])[0], run(full, PIXELS[None])[0])
 
 
-def test_a_folder_paths_and_pixels_give_the_same_bytes(folder, tmp_path):
+def test_a_folder_paths_and_pixels_give_the_same_graph(folder, tmp_path):
     flags = "--nms", "--precision", "int8", "--calibration", folder
     said = command("convert", *YOLO, "-o", tmp_path / "a.onnx", *flags).stdout
     model = onnx.load(tmp_path / "a.onnx")
     paths = [str(folder / "a.png"), folder / "b.PNG", (folder / "c.bmp").read_bytes()]
+    assert int8(folder, *YOLO, nms=True).SerializeToString() == model.SerializeToString()
     for calibration in (paths, iter(OTHERS)):
-        assert int8(calibration, *YOLO, nms=True).SerializeToString() == model.SerializeToString()
+        assert int8(calibration, *YOLO, nms=True).graph == model.graph
+    with pytest.raises(ortops.ConversionError, match="is the model's calibration sample 1"):
+        ortops.save(model, folder / "a.png")
+    assert re.search(r"speed +\d+\.\dx float32's", said)
     figures = recorded(model, "drift")["detections"]
     assert figures["kept"] == figures["detections"] > 6
     assert f"kept {figures['kept']} of {figures['kept']}" in said
@@ -84,7 +84,7 @@ def test_a_folder_paths_and_pixels_give_the_same_bytes(folder, tmp_path):
 def test_pictures_are_prepared_as_the_metadata_says(folder, in_graph):
     def ranges(picture, in_graph):
         settings = {"mean": [90, 10, 0], "scale": 0.9, "picture": picture, "in_graph": in_graph}
-        graph = int8(folder, *SSD, preprocess=settings).graph
+        graph = int8(folder, *SSD, preprocess=settings, target="standard").graph
         scales = {node.input[1] for node in graph.node if node.op_type == "QuantizeLinear"}
         return sorted(onnx.numpy_helper.to_array(t) for t in graph.initializer if t.name in scales)
 
@@ -101,49 +101,39 @@ def test_the_drift_is_what_a_user_would_measure(caplog):
     assert "'conv2' moved by" in caplog.text
 
 
-def test_the_runtime_stays_in_integers_between_convolutions(tmp_path):
-    block = "[convolutional] filters=64 size=3 pad=1 activation={}".format
-    definition = cfg(
-        block("leaky"),
-        block("relu"),
-        "[shortcut] from=-2 activation=linear [maxpool] size=2 stride=2",
-        block("leaky"),
-        "[route] layers=-1,-2 [upsample] stride=2",
-        block("leaky"),
-        block("linear"),
-        shape=(64, 16, 16),
-    )
-    values = noise(inspect_legacy(definition).parameters) / 20
-    samples = noise(64, 64, 16, 16)
-    model = int8(samples, definition, darknet_weights(values))
-    options = ort.SessionOptions()
-    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "a.onnx"), 3
-    ort.InferenceSession(model.SerializeToString(), options)
-    kinds = [node.op_type for node in onnx.load(tmp_path / "a.onnx").graph.node]
-    counts = [kinds.count(k) for k in ("QuantizeLinear", "QLinearConv", "DequantizeLinear")]
-    assert counts == [1, 4, 1]
-
-
-def test_products_cannot_saturate_without_vnni():
-    net = stack(1, 1)
-    net["blobs"]["conv0"][0] = np.full((WIDTH, WIDTH, 3, 3), 0.1)
-    samples = arrays(128, low=0)
-    model = int8(samples, **net)
-    assert quantized_layers(model) == ["conv0"]
-    weights = [t for t in model.graph.initializer if t.data_type == t.INT8 and len(t.dims) == 4]
-    peaks = {int(np.abs(onnx.numpy_helper.to_array(tensor)).max()) for tensor in weights}
-    assert 64 in peaks
-    assert error(net, model, samples[0]) < 0.01
+def test_wide_layers_compute_in_int8_and_narrow_ones_are_only_stored_in_it():
+    wide = int8(arrays(), **stack(1, 1, 1, between="ReLU"))
+    assert quantized_layers(wide) == ["conv0", "conv1"]  # the last gives unrounded results
+    narrow = int8(OTHERS, *SSD, preprocess={"mean": 0})
+    assert recorded(narrow, "options")["int8"]["computed"] == 0
+    assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in narrow.graph.initializer}
 
 
 def test_a_sensitive_layer_stays_in_float():
-    net = stack(1, 1, 1, 1, 1, 1)
-    net["blobs"]["conv2"][0][0] *= 1000  # one loud channel, which the next layer hardly reads
-    net["blobs"]["conv3"][0][:, 0] /= 1000
+    net = stack(*[1] * 9)
+    # Two channels that differ little, and a reader that takes their difference.
+    writer, reader = (net["blobs"][name][0] for name in ("conv3", "conv4"))
+    writer[1] = writer[0] + writer[1] / 200
+    reader[:, 0] = -(200 * reader[:, 1])
+    reader[:, 1] *= 200
     model = int8(arrays(), **net)
-    assert quantized_layers(model)
-    assert not {"conv2", "conv3", "conv5"} & set(quantized_layers(model))
-    assert error(net, model, noise(*SHAPE)) < 0.06
+    assert len(quantized_layers(model)) >= 4
+    assert not {"conv3", "conv4"} & set(quantized_layers(model))
+    assert error(net, model, noise(*SHAPE)) < 0.05
+
+
+@pytest.mark.parametrize("opset", [13, 19, 21, 23])
+@pytest.mark.parametrize("target", ["onnxruntime", "standard"])
+def test_other_opsets(opset, target):
+    net = stack(1, 1, 1, between="ReLU") | {"opset": opset, "target": target}
+    model = int8(arrays(2), **net)
+    assert quantized_layers(model) and error(net, model, noise(*SHAPE)) < 0.05
+
+
+def test_the_extensions_are_not_needed(monkeypatch):
+    monkeypatch.setattr(extensions, "installed", lambda: False)
+    monkeypatch.setattr(extensions, "add_library", None)
+    assert quantized_layers(int8(OTHERS, *YOLO))
 
 
 def test_a_net_that_bears_no_int8_is_refused_and_nothing_is_written(tmp_path):

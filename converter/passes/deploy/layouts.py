@@ -23,7 +23,7 @@ def arrange(conversion: Conversion, wanted: Arrangement | None) -> None:
         return
     model, decoding = conversion.model, replace(conversion.decoding, layout=wanted.layout)
     graph, rule = model.graph, Suppression(**decoding.suppression)
-    values = values_by_name(graph)
+    values, figures = values_by_name(graph), conversion.drift.pop(str(decoding.scores), None)
     boxes, scores = values[str(decoding.boxes)], values[str(decoding.scores)]
     if boxes.rank == 4 and wanted.layout in ("boxes", "ultralytics"):
         raise ConversionError(
@@ -55,6 +55,8 @@ def arrange(conversion: Conversion, wanted: Arrangement | None) -> None:
         for name, y in outputs.items():
             _name_output(y, name, values.get(name))
 
+    if figures:  # they were measured on the boxes and scores
+        conversion.drift = {[wanted.name, *outputs][-1]: figures} | conversion.drift
     # Behind a table they keep their names, so that a reopened file can be suppressed anew.
     named = [outputs.get("boxes", boxes).name, scores.name]
     found = [None, None] if wanted.layout in ("raw", "ultralytics") else named

@@ -9,28 +9,38 @@ from ortops.converter.passes.precision.int8 import to_int8
 from ortops.converter.passes.precision.samples import Samples
 from ortops.converter.passes.precision.storage import pack_weights, round_to_halves
 from ortops.core.options import Options
+from ortops.errors import ConversionError
 
 __all__ = ["lower_precision", "pack_weights"]
 
 log = logging.getLogger("ortops")
-_COMPARED = 8  # samples on which the results are compared with float32's
+_COLLAPSED = 3  # times the tolerated drift
 
 
 def lower_precision(conversion: Conversion, options: Options, *, half_arithmetic: bool) -> None:
     """Lower a float32 model's precision, and record how far its outputs moved."""
-    model, precision, decoding = conversion.model, options.precision, conversion.decoding
-    if precision == "float32":
+    if options.precision == "float32":
         return
     log.info("Running the model in float32")
     samples = Samples(conversion, options)
-    baseline = Baseline(model, list(samples.take(_COMPARED)))
-    if precision == "int8":
-        conversion.options["int8"] = to_int8(model, samples, baseline, decoding)
-    elif half_arithmetic:
+    baseline = Baseline(conversion.model, conversion.decoding, samples.for_comparing())
+    if options.precision == "int8":
+        drift = to_int8(conversion, samples, baseline, portable=options.target == "standard")
+    else:
         log.info("Converting to float16")
-        to_float16(model, baseline.samples)
-    round_to_halves(model.graph)
-    log.info("Comparing the results with float32's")
-    conversion.drift = baseline.drift(model, decoding, precision)
-    for name, figures in conversion.drift.items():
-        log.info("%r %s", name, describe(figures))
+        if half_arithmetic:
+            to_float16(conversion.model, baseline.samples, for_gpu=options.tune == "gpu")
+        round_to_halves(conversion.model.graph)
+        drift = baseline.compare(conversion.model)
+    lines = [  # the scores get their name later
+        f"{'detections' if name == conversion.decoding.scores else name!r} {describe(figures)}"
+        for name, figures in drift.figures.items()
+    ]
+    if drift.excess > _COLLAPSED:
+        raise ConversionError(
+            f"the results collapse in {options.precision}: {'; '.join(lines)}. Check the "
+            "preprocessing and the calibration, or use a higher precision"
+        )
+    conversion.drift, conversion.speedup = drift.figures, drift.speedup
+    for line in lines:
+        log.info("%s", line)

@@ -19,16 +19,18 @@ def is_float(value: ir.Value | None) -> bool:
     return value is not None and value.dtype == ir.DataType.FLOAT
 
 
-def backbone(graph: ir.Graph) -> list[ir.Node]:
-    """Return the learned nodes and what they depend on, in order. Decoding comes after these.
-
-    It ends at a choice, such as of region proposals: past that, two runs need not line up.
-    """
+def after_choices(graph: ir.Graph) -> set[ir.Node]:
+    """Return the nodes from a choice on, such as of region proposals. Two runs may differ there."""
     late: set[ir.Node] = set()
     for node in graph:
         if node.op_type in _CHOOSING or not late.isdisjoint(node.predecessors()):
             late.add(node)
-    needed: set[ir.Node] = set()
+    return late
+
+
+def backbone(graph: ir.Graph) -> list[ir.Node]:
+    """Return the learned nodes before any choice, and what they depend on, in order."""
+    late, needed = after_choices(graph), set[ir.Node]()
     for node in reversed(graph):
         if (is_learned(node) and node not in late) or not needed.isdisjoint(node.successors()):
             needed.add(node)
@@ -39,23 +41,6 @@ def heads(nodes: list[ir.Node]) -> list[ir.Node]:
     """Return the nodes that end a backbone. They are learned, and nothing learned follows them."""
     inside = set(nodes)
     return [node for node in nodes if inside.isdisjoint(node.successors())]
-
-
-def activations(nodes: list[ir.Node]) -> list[ir.Value]:
-    """Return the float values that these nodes read or make, without the constants."""
-    values = (value for node in nodes for value in (*node.inputs, *node.outputs))
-    return list(dict.fromkeys(v for v in values if v and is_float(v) and v.const_value is None))
-
-
-def exits(nodes: list[ir.Node]) -> list[ir.Value]:
-    """Return the float values that these nodes make for the rest of the graph."""
-    inside = set(nodes)
-    return [
-        value
-        for node in nodes
-        for value in filter(is_float, node.outputs)
-        if value.is_graph_output() or not inside.issuperset(value.consumers())
-    ]
 
 
 def whole_layers(nodes: list[ir.Node], fits: Callable[[ir.Node], bool]) -> set[ir.Node]:

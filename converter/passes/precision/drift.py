@@ -1,117 +1,183 @@
-"""How far a model's outputs moved when its precision was lowered."""
+"""How far a model's results moved when its precision was lowered, and whether that matters.
+
+Scores are judged by how far they shift and boxes by their overlap, before any suppression.
+Only what is neither is judged by its RMS.
+"""
 
 import math
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Array
-from ortops.converter.passes.precision.backbone import backbone, heads
-from ortops.converter.passes.precision.trials import Feeds, Results, run
+from ortops.converter.passes.precision.backbone import (
+    after_choices,
+    backbone,
+    heads,
+    is_float,
+    is_learned,
+)
+from ortops.converter.passes.precision.measures import (
+    Candidates,
+    centred,
+    compare_boxes,
+    compare_logits,
+    rms,
+    rms_change,
+    score_shift,
+)
+from ortops.converter.passes.precision.running import Feeds, Results, run
 from ortops.core.metadata import Decoding
-from ortops.errors import ConversionError
 
-_CONFIDENT = 0.5  # a detection counts if it scored above this
-_SAME_BOX = 0.8  # and is kept if one of its class overlaps it by more than this
-_COLLAPSED = 0.3  # noise over signal, at the heads
-_FEWEST_TO_JUDGE = 8  # detections; one or two may be lost to a close call in suppression
+# What is tolerated.
+_LOST_TOP1 = 0.008
+_SCORE_SHIFT = 0.05
+_LOST_OVERLAP = 0.08  # 1 - IoU
+# The RMS of a change, over that of the variation. The last holds for any net's last layers.
+_MAP_ERROR, _VECTOR_ERROR, _OFFSET_ERROR, _LOGIT_ERROR = 0.05, 0.1, 0.15, 0.3
+
+_SHORTEST_TIMING = 0.05  # seconds
+
+
+@dataclass
+class Drift:
+    figures: dict[str, dict[str, Any]] = field(default_factory=dict)  # for each output
+    excess: float = 0.0  # the worst measure, over what is tolerated of it
+    speedup: float = 1.0
+
+    def judge(self, measure: float, tolerated: float) -> None:
+        self.excess = max(self.excess, math.inf if math.isnan(measure) else measure / tolerated)
 
 
 class Baseline:
-    """What a float32 model gives, at its outputs and at its heads, before any decoding."""
+    """What a float32 model gives, to compare others with."""
 
-    def __init__(self, model: ir.Model, samples: list[Feeds]) -> None:
-        self.samples = samples
-        self.outputs = [str(value.name) for value in model.graph.outputs]
-        self.heads = [str(node.outputs[0].name) for node in heads(backbone(model.graph))]
-        self.results = self._run(model)
-        raw = [results[name] for results in self.results for name in self.heads]
-        # Heads that hardly vary, as on generated input, are judged by their level instead.
-        self.signal = max(_rms(list(map(_centred, raw))), 0.02 * _rms(raw))
-
-    def _run(self, model: ir.Model) -> list[Results]:
-        return list(run(model, self.samples, list(dict.fromkeys(self.outputs + self.heads))))
-
-    def noise(self, model: ir.Model) -> float:
-        """Return the RMS of the change at the heads."""
-        return _change(self.results, self._run(model), self.heads)
-
-    def drift(self, model: ir.Model, decoding: Decoding, precision: str) -> dict[str, Any]:
-        """Return the figures for each output, or refuse a model whose results have collapsed."""
-        results = self._run(model)
-        drift: dict[str, Any] = {}
-        for name in self.outputs:
-            # Rows of detections do not line up, so their error is that of what they are made from.
-            names = self.heads if name in decoding.detections else [name]
-            size = _rms([before[each] for before in self.results for each in names])
-            error = _change(self.results, results, names) / max(size, 1e-30)
-            drift[name] = {"error": float(f"{error:.2g}") if math.isfinite(error) else None}
-            if name in decoding.detections:
-                tables = ([r[name] for r in runs] for runs in (self.results, results))
-                drift[name] |= _detections_kept(*tables)
-        faults = [
-            f"{name!r} {describe(figures)}"
-            for name, figures in drift.items()
-            if _FEWEST_TO_JUDGE <= figures.get("detections", 0) > 4 * figures.get("kept", 0)
+    def __init__(self, model: ir.Model, decoding: Decoding, samples: list[Feeds]) -> None:
+        graph, self.decoding, self.samples = model.graph, decoding, samples
+        late = after_choices(graph)
+        # Past a choice, two runs need not line up, so the last layers before it stand in.
+        self.outputs = [str(y.name) for y in graph.outputs if y.producer() not in late]
+        self.late = [str(y.name) for y in graph.outputs if y.producer() in late]
+        self.scores = {y.name for y in graph.outputs if _is_score(y)}
+        nodes = backbone(graph)
+        features = [node for node in nodes if not late.isdisjoint(node.successors())]
+        self.last = [
+            str(node.outputs[0].name)
+            for node in dict.fromkeys(heads(nodes) + features)
+            if is_float(node.outputs[0])
         ]
-        if (noise := _change(self.results, results, self.heads)) > _COLLAPSED * self.signal:
-            faults.append(f"the last layers moved by {noise:.2g}, and vary by {self.signal:.2g}")
-        if faults:
-            raise ConversionError(
-                f"the results collapse in {precision}: {'; '.join(faults)}. Check the "
-                "preprocessing and the calibration, or use a higher precision"
-            )
+        self.results, self.seconds = self._run(model)
+
+    def _run(self, model: ir.Model) -> tuple[list[Results], float]:
+        times: list[float] = []
+
+        def feeds() -> Iterator[Feeds]:
+            yield from self.samples
+            while sum(times) < _SHORTEST_TIMING:
+                yield self.samples[len(times) % len(self.samples)]
+
+        results = []
+        names = self.outputs + self.last
+        for found, seconds in run(model, feeds(), names) if names else ():
+            results += [found] if len(times) < len(self.samples) else []
+            times.append(seconds)
+        return results, statistics.median_low(times or [1.0])
+
+    def compare(self, model: ir.Model) -> Drift:
+        results, seconds = self._run(model)
+        drift = Drift(speedup=self.seconds / seconds)
+        old, new = (_arrays(runs, *self.last) for runs in (self.results, results))
+        with np.errstate(all="ignore"):
+            varying = [x for name in self.last for x in centred(_arrays(self.results, name))]
+            noise = rms_change(old, new) / rms(varying)
+            drift.judge(noise, _VECTOR_ERROR if self.late else _LOGIT_ERROR)
+            for name in self.outputs:
+                if name != self.decoding.boxes:
+                    drift.figures[name] = self._judge(name, results, drift)
+            for name in self.late:
+                drift.figures[name] = {"error": _rounded(rms_change(old, new) / rms(old))}
         return drift
 
+    def _judge(self, name: str, results: list[Results], drift: Drift) -> dict[str, Any]:
+        decoding = self.decoding
+        old, new = _arrays(self.results, name), _arrays(results, name)
+        change, is_score = rms_change(old, new), name in self.scores
+        figures: dict[str, Any] = {"error": _rounded(change / rms(old))}
+        ranks = decoding.task == "classification" and (decoding.classes or 0) > 1
+        if figures["error"] is None:
+            drift.excess = math.inf
+        elif name in (*decoding.heads, decoding.scores):
+            found = [self._candidates(runs, name) for runs in (self.results, results)]
+            shift = score_shift(*([each.scores for each in pictures] for pictures in found))
+            lost, confident, kept = compare_boxes(*found)
+            drift.judge(shift, _SCORE_SHIFT)
+            drift.judge(lost, _LOST_OVERLAP)
+            figures |= {"shift": _rounded(shift), "detections": confident, "kept": kept}
+        elif ranks and (is_score or _are_logits(old)):
+            logits = ([np.log(x.clip(1e-30)) if is_score else x for x in xs] for xs in (old, new))
+            same, shift, lost = compare_logits(*logits)
+            drift.judge(math.sqrt(lost), math.sqrt(_LOST_TOP1))
+            figures |= {"shift": _rounded(shift), "pictures": same.size, "same": int(same.sum())}
+        elif is_score:
+            drift.judge(shift := score_shift(old, new), _SCORE_SHIFT)
+            figures["shift"] = _rounded(shift)
+        elif not any(name in head.get("outputs", ()) for head in decoding.maps):
+            tolerated = _MAP_ERROR if math.prod(old[0].shape[2:]) > 1 else _VECTOR_ERROR
+            # Beside scores, the other outputs are as a rule the offsets of boxes.
+            drift.judge(change / rms(centred(old)), _OFFSET_ERROR if self.scores else tolerated)
+        return figures
 
-def _centred(x: Array) -> Array:
-    """Remove what tells nothing: each map's own level, or that of a whole list of scores."""
-    if math.prod(x.shape[2:]) > 1:
-        return np.asarray(x - x.mean(axis=tuple(range(2, x.ndim)), keepdims=True))
-    return np.asarray(x - x.mean()) if x.size > len(x) else x
+    def _candidates(self, runs: list[Results], name: str) -> list[Candidates]:
+        pictures = [x for batch in _arrays(runs, name) for x in batch]
+        if name in self.decoding.heads:  # centre, size, objectness and scores
+            return [
+                Candidates(
+                    np.hstack([x[:, :2] - x[:, 2:4] / 2, x[:, :2] + x[:, 2:4] / 2]), x[:, 5:]
+                )
+                for x in pictures
+            ]
+        boxes = [x for batch in _arrays(runs, str(self.decoding.boxes)) for x in batch]
+        foreground = np.arange(pictures[0].shape[1]) != self.decoding.suppression.get("background")
+        return [Candidates(b, s * foreground) for b, s in zip(boxes, pictures, strict=True)]
 
 
-def _rms(arrays: list[Array]) -> float:
-    squares = sum(np.square(x[np.isfinite(x)], dtype=float).sum() for x in arrays)
-    return math.sqrt(squares / max(1, sum(x.size for x in arrays)))
+def _arrays(runs: list[Results], *names: str) -> list[Array]:
+    return [results[name] for name in names for results in runs]
 
 
-def _change(before: list[Results], after: list[Results], names: list[str]) -> float:
-    """A change of shape, or a new NaN or infinity, counts as infinite."""
-    pairs = [
-        (old[name], new[name]) for old, new in zip(before, after, strict=True) for name in names
-    ]
-    if any(a.shape != b.shape or (np.isfinite(a) > np.isfinite(b)).any() for a, b in pairs):
-        return math.inf
-    with np.errstate(invalid="ignore"):
-        return _rms([np.subtract(b, a, dtype=float) for a, b in pairs])
+def _rounded(measure: float) -> float | None:
+    return float(f"{measure:.2g}") if math.isfinite(measure) else None
 
 
-def _detections_kept(before: list[Array], after: list[Array]) -> dict[str, int]:
-    confident = kept = 0
-    for old, new in zip(before, after, strict=True):
-        for row in old[0, 0][old[0, 0, :, 2] > _CONFIDENT]:
-            rivals = new[0, 0][(new[0, 0, :, :2] == row[:2]).all(axis=1)]
-            confident += 1
-            kept += bool((_overlaps(row[3:], rivals[:, 3:]) > _SAME_BOX).any())
-    return {"detections": confident, "kept": kept}
+def _is_score(y: ir.Value | None) -> bool:
+    """Whether this is what a Softmax or a Sigmoid gave, at most moved about."""
+    if y is None or (node := y.producer()) is None or is_learned(node):
+        return False
+    if node.op_type in ("Concat", "Flatten", "Identity", "Reshape", "Slice", "Transpose"):
+        return all(map(_is_score, node.inputs if node.op_type == "Concat" else node.inputs[:1]))
+    return node.op_type in ("Softmax", "Sigmoid")
 
 
-def _overlaps(box: Array, others: Array) -> Array:
-    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
-    shared = sides.clip(0).prod(axis=1)
-    union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1) - shared
-    return np.where((box == others).all(axis=1), 1, shared / np.maximum(union, 1e-30))
+def _are_logits(arrays: Sequence[Array]) -> bool:
+    """Tell a classifier without its Softmax from a net that gives coordinates or an embedding."""
+    x = np.concatenate(arrays)
+    top_scores = 1 / np.exp(x - x.max(axis=1, keepdims=True)).sum(axis=1)
+    return bool(x.min() < 0 and top_scores.mean() > 0.3)
 
 
 def describe(figures: dict[str, Any]) -> str:
     """Put one output's figures in words."""
     if figures["error"] is None:
         return "changed its shape, or is no longer finite"
-    text = f"moved by {100 * figures['error']:.2g}% (RMS)"
-    if "kept" in figures:
-        text += " before decoding"
+    parts = []
+    if figures.get("pictures"):
+        parts.append(f"has the same top class for {figures['same']} of {figures['pictures']}")
     if figures.get("detections"):
-        text += f", and kept {figures['kept']} of {figures['detections']} confident detections"
-    return text
+        parts.append(f"kept {figures['kept']} of {figures['detections']} confident detections")
+    if figures.get("shift") is not None:
+        parts.append(f"a score near 0.5 moves by {figures['shift']:.2g}")
+    return "; ".join(parts) or f"moved by {100 * figures['error']:.2g}% (RMS)"

@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.conversion import Conversion
+from ortops.converter.conversion import Conversion, count_flops
 from ortops.converter.graph import Array
+from ortops.converter.graph.rewriting import constant
 from ortops.converter.passes.deploy.feeding import picture_feeder
 from ortops.converter.passes.deploy.preprocess import picture_input
-from ortops.converter.passes.precision.trials import Feeds
+from ortops.converter.passes.precision.backbone import is_learned
+from ortops.converter.passes.precision.running import Feeds
+from ortops.core.files import File
 from ortops.core.options import Options, is_picture
 from ortops.core.samples import seeded_input
 from ortops.errors import ConversionError
 
 _ARRAYS = (".npy", ".npz")
 _GENERATED_SIDE = 256
+_FLOPS_A_WEIGHT = 1000  # a guess, for symbolic sizes
+_MOST_BYTES = 2**28
 
 
 class Samples:
@@ -29,6 +34,18 @@ class Samples:
         self.items = self._generated() if options.calibration is None else options.calibration
         if not self.items:
             raise ConversionError("calibration is empty; give a few typical pictures")
+        # Large nets are shown fewer samples, so that converting takes seconds.
+        nodes = list(filter(is_learned, self.graph))
+        self.flops = count_flops(nodes) or _FLOPS_A_WEIGHT * sum(map(_weights, nodes)) or 1
+        self.items = _spaced(self.items, self.affordable(2e12, least=16, most=128))
+        paths = (item for item in self.items if isinstance(item, Path))
+        conversion.files += [
+            File(path, f"calibration sample {n}") for n, path in enumerate(paths, 1)
+        ]
+
+    def affordable(self, flops: float, *, least: int, most: int) -> int:
+        """Return how many runs of the net come to this much arithmetic."""
+        return min(max(int(flops / self.flops), least), most)
 
     def _generated(self) -> tuple[Feeds, ...]:
         def noise(x: ir.Value, tile: int) -> Array:
@@ -40,11 +57,17 @@ class Samples:
 
         return tuple({str(x.name): noise(x, tile) for x in self.graph.inputs} for tile in (4, 32))
 
-    def take(self, most: int) -> Iterator[Feeds]:
-        """Yield up to this many, evenly spaced."""
-        count = min(most, len(self.items))
-        for index in range(count):
-            yield self._feeds(self.items[index * len(self.items) // count])
+    def __iter__(self) -> Iterator[Feeds]:
+        return map(self._feeds, self.items)
+
+    def for_comparing(self) -> list[Feeds]:
+        """Return those to measure drift on. They stay in memory, so large ones are fewer."""
+        kept, held = [], 0
+        for item in _spaced(self.items, self.affordable(3e11, least=6, most=48)):
+            kept.append(self._feeds(item))
+            if (held := held + sum(x.nbytes for x in kept[-1].values())) > _MOST_BYTES:
+                break
+        return kept
 
     def _feeds(self, item: Any) -> Feeds:
         if isinstance(item, Path) and item.suffix.lower() in _ARRAYS:
@@ -64,6 +87,15 @@ class Samples:
     def _feeder(self) -> Callable[[Array], Array]:
         shape = picture_input(self.graph).shape or ()
         return picture_feeder([d if isinstance(d, int) else str(d) for d in shape], self.settings)
+
+
+def _spaced(items: tuple[Any, ...], most: int) -> tuple[Any, ...]:
+    count = min(most, len(items))
+    return tuple(items[index * len(items) // count] for index in range(count))
+
+
+def _weights(node: ir.Node) -> int:
+    return np.asarray(constant(node.inputs[1])).size
 
 
 def _sizes(x: ir.Value) -> list[int]:
