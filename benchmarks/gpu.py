@@ -60,7 +60,7 @@ TUNED_ON = [
 ]
 OTHERS = [
     "darknet/zoo-yolov3@416",
-    "darknet/zoo-yolov7-tiny@416",
+    "darknet/zoo-enet-coco@416",
     "caffe/zoo-ssd300-vgg@300",
     "caffe/zoo-squeezenet-1.1@227",
 ]
@@ -208,7 +208,8 @@ def report(title: str, rows: dict[str, dict[str, float]]) -> None:
             )
             print(
                 f"{name.partition('/')[2]:28}{row['found']:5.0f} {same:4.0%} {row['stock']:7.2f} "
-                f"{row[f'{precision} file']:7.2f} {one:7.3f} {gain:5.2f}x {bare:9.2f} {many:6.2f} {many / bare:5.2f}x"
+                f"{row[f'{precision} file']:7.2f} {one:7.3f} {gain:5.2f}x "
+                f"{bare:9.2f} {many:6.2f} {many / bare:5.2f}x"
             )
         print(f"geometric mean at batch 1: {statistics.geometric_mean(gains):.2f}x")
 
