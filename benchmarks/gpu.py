@@ -72,6 +72,7 @@ Runs = dict[str, Callable[[], object]]
 
 def milliseconds(run: Callable[[], object], seconds: float = 0.15) -> float:
     times: list[float] = []
+    time.sleep(0.02)  # for the threads of the last thing timed to come to rest
     while sum(times) < seconds or len(times) < 7:
         start = time.perf_counter()
         run()

@@ -113,7 +113,7 @@ def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
     # Ranges are measured on the net's own layers, which tuning takes apart; and drift is
     # measured before suppression.
     lower_precision(conversion, options, half_arithmetic=destination.half_arithmetic)
-    arrange(conversion, arrangement)  # late: only an output keeps its name through those
+    arrange(conversion, arrangement, options)  # late: only an output keeps its name through those
     log.info("Rewriting for the target")
     with assuming(Processor(picture=conversion.preprocess.get("size"))):
         apply(destination.passes, model)

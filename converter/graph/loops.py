@@ -1,4 +1,4 @@
-"""ONNX's Loop, written as a Python function of the loop's state."""
+"""ONNX's Loop and If, with Python functions for their bodies."""
 
 from collections.abc import Callable, Sequence
 
@@ -44,3 +44,17 @@ def loop(
         else:
             output.shaped([None if proceed else count, *result.sizes])
     return outputs
+
+
+def either(
+    condition: Tensor, then: Callable[[], Tensor], otherwise: Callable[[], Tensor]
+) -> Tensor:
+    """Compute only one of two results. The caller says what shape they share."""
+    builder, branches = current(), {}
+    for name, compute in ("then_branch", then), ("else_branch", otherwise):
+        branches[name] = body = ir.Graph([], [], nodes=[], name=builder.unique(name))
+        with builder.inside(body):
+            body.outputs.append(result := op.Identity(compute()))
+    (output,) = builder.node("If", [condition], branches)
+    output.type = result.type
+    return output

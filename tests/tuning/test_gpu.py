@@ -3,15 +3,16 @@
 from collections import Counter
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import pytest
-from nets import PICTURE, caffemodel, cfg, layer, noise, prototxt
+from nets import PICTURE, SSD, YOLO, caffemodel, cfg, layer, noise, prototxt
 
 import ortops
 from ortops.converter.frontends.blocks.detections import detection_table
 from ortops.converter.graph import building, op
 from ortops.converter.graph.models import new_input, new_model
-from ortops.converter.passes.gpu import candidates
+from ortops.converter.passes.gpu import candidates, shortcut
 from ortops.core.pictures import read_picture
 from ortops.core.stages import read_table
 from ortops.core.suppression import Suppression
@@ -117,3 +118,20 @@ def test_the_table_of_candidates_is_exact_or_in_doubt(rule, few, monkeypatch):
             np.testing.assert_array_equal(rows, detection_rows([exact], 0.9))
             sure += 1
     assert sure > 5
+
+
+@pytest.mark.parametrize("length", [1024, 8], ids=["sure", "in doubt"])
+@pytest.mark.parametrize("pair", [YOLO, SSD], ids=["darknet", "caffe"])
+def test_a_files_detections_take_the_shortcut(pair, length, monkeypatch):
+    monkeypatch.setattr(shortcut, "_LENGTH", length)
+    options = {"nms": {"score_threshold": 0.01}, "input_shapes": ["N", 3, 128, 128]}
+    models = [
+        ortops.convert(*pair, tune=t, preprocess={"mean": 0}, **options) for t in (None, "gpu")
+    ]
+    assert models[1].graph.node[-1].op_type == "If"
+    onnx.checker.check_model(models[1], full_check=True)
+    pixels, sessions = read_picture(PICTURE), list(map(ortops.InferenceSession, models))
+    for batch in [pixels, pixels[::-1], pixels // 2], [pixels * 0 + 128] * 2:
+        want, got = (session.run(None, {"image": np.stack(batch)})[0] for session in sessions)
+        np.testing.assert_allclose(got, want, atol=1e-4, strict=True)
+    assert len(ortops.load(models[1], score_threshold=0.5)(pixels)) == 6

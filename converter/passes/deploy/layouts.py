@@ -12,12 +12,14 @@ from ortops.converter.graph.rewriting import apply, drop_identities, prune
 from ortops.converter.graph.shapes import reshape
 from ortops.converter.passes.deploy import raw, ultralytics
 from ortops.converter.passes.deploy.boxes import Arrangement
+from ortops.converter.passes.gpu.shortcut import quick_detection_table
 from ortops.converter.passes.simplify.constants import fold_constants
+from ortops.core.options import Options
 from ortops.core.suppression import Suppression
 from ortops.errors import ConversionError
 
 
-def arrange(conversion: Conversion, wanted: Arrangement | None) -> None:
+def arrange(conversion: Conversion, wanted: Arrangement | None, options: Options) -> None:
     """Replace the outputs that `expose_boxes` made by the wanted ones."""
     if wanted is None:
         return
@@ -37,7 +39,9 @@ def arrange(conversion: Conversion, wanted: Arrangement | None) -> None:
         builder.scope = wanted.layout or wanted.layer
         match wanted.layout:
             case None:
-                table = detection_table(boxes, scores, rule, wanted.rows)
+                is_for_cuda = options.tune == "gpu" and options.target == "onnxruntime"
+                suppress = quick_detection_table if is_for_cuda else detection_table
+                table = suppress(boxes, scores, rule, wanted.rows)
                 position, outputs = wanted.position, {wanted.name: table}
             case "boxes":
                 outputs = {"boxes": boxes, "scores": scores}

@@ -11,6 +11,7 @@ from ortops.running.devices import Device
 from ortops.session import internal_options
 
 _COPYING_THREADS = 8
+_READY_FOR = "2000"  # microseconds after a copy, before the threads sleep
 
 
 class Packer:
@@ -22,7 +23,9 @@ class Packer:
 
     def __init__(self, model: bytes) -> None:
         threads = min(_COPYING_THREADS, max((os.cpu_count() or 1) // 2, 1))
-        self._session = Device().open(model, internal_options(threads))
+        options = internal_options(threads)
+        options.add_session_config_entry("session.intra_op.spin_duration_us", _READY_FOR)
+        self._session = Device().open(model, options)
         self._binding = self._session.io_binding()
         self._names = [x.name for x in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
