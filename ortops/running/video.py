@@ -64,6 +64,13 @@ class Video:
 
 def write_video(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate: Fraction) -> None:
     """Write pictures at their times, in the format that the name asks for."""
+    try:
+        _encode(path, pictures, rate)
+    except av.FFmpegError as error:
+        raise OSError(error.errno, f"cannot write the video: {error.strerror}") from error
+
+
+def _encode(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate: Fraction) -> None:
     with av.open(f"file:{path}", "w") as container:
         stream: Any = None
         tick = -1
