@@ -3,9 +3,9 @@
 import contextlib
 import threading
 from base64 import b64decode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -35,14 +35,6 @@ class Facts:
     warnings: Sequence[str] = field(default_factory=list)
 
 
-class Engine(Protocol):
-    facts: Facts
-    batch_size: int
-
-    def run(self, pictures: Sequence[Pixels], deliver: Callable[[Answer], object]) -> None:
-        """Deliver an answer for each picture, in order."""
-
-
 class SessionEngine:
     batch_size = 1
 
@@ -60,10 +52,6 @@ class SessionEngine:
         batch = self._picture.shape[0]
         self._copies = batch if isinstance(batch, int) else 1
         self._turn: Any = _webgpu if device.kind == "webgpu" else contextlib.nullcontext()
-
-    def run(self, pictures: Sequence[Pixels], deliver: Callable[[Answer], object]) -> None:
-        for pixels in pictures:
-            deliver(self.step(pixels, {})[0])
 
     def step(self, pixels: Pixels, inputs: Mapping[str, Array]) -> tuple[Answer, dict[str, Array]]:
         """Return one picture's answer, and the state that a recurrent net is in after it."""

@@ -19,9 +19,9 @@ from ortops.core.pictures import Pixels, as_fed
 from ortops.errors import ConversionError
 from ortops.kernels import Backend
 from ortops.running.devices import Device, choose_device
-from ortops.running.engine import Answer, Engine, SessionEngine
-from ortops.running.opening import open_engine
-from ortops.running.pictures import Picture, is_picture, read_ahead, to_pixels
+from ortops.running.engine import Answer, SessionEngine
+from ortops.running.opening import Engine, open_engine
+from ortops.running.pictures import Picture, all_to_pixels, is_picture, snapshot, to_pixels
 from ortops.running.recipe import Recipe
 from ortops.running.results import (
     Array,
@@ -60,9 +60,8 @@ def load(
     """
     settings = {"top": top, "batch_size": batch_size, "threads": threads, "backend": backend}
     thresholds = Nms(score_threshold, iou_threshold)
-    return Model(
-        new_recipe(model, weights, device, thresholds, keywords, **settings).anchored()
-    ).open()
+    recipe = new_recipe(model, weights, device, thresholds, keywords, **settings)
+    return Model(recipe.anchored()).open()
 
 
 def new_recipe(
@@ -109,11 +108,11 @@ class _Opened(NamedTuple):
 class Model:
     """A loaded model. Call it with a picture for a result, or with several for a list."""
 
-    def __init__(self, recipe: Recipe, feeds_bgr: bool | None = None) -> None:
+    def __init__(self, recipe: Recipe, feeds_bgr: bool = False) -> None:
         self._recipe = recipe
         self._opened: _Opened | None = None
         self._portable: Recipe | None = None
-        self._feeds_bgr = recipe.options.preprocess.picture == "bgr" or bool(feeds_bgr)
+        self._feeds_bgr = recipe.options.preprocess.picture == "bgr" or feeds_bgr
         self._locks: dict[int, threading.Lock] = {}  # a forked child's may be held for ever
 
     def open(self) -> "Model":
@@ -174,13 +173,11 @@ class Model:
         state: dict[str, Array] | None,
     ) -> Iterator[Result]:
         size = self.batch_size * _BATCHES_AT_ONCE if self.batch_size > 1 else 1
-        rest = iter(pictures)
+        # A camera's or an animation's iterator may yield one buffer over and over.
+        may_reuse = size > 1 and not isinstance(pictures, Sequence | np.ndarray)
+        rest = map(snapshot, pictures) if may_reuse else iter(pictures)
         while chunk := list(itertools.islice(rest, size)):
-            if len(chunk) == 1 or all(isinstance(picture, np.ndarray) for picture in chunk):
-                pixels = list(map(to_pixels, chunk))
-            else:
-                pixels = [reading.result() for reading in read_ahead(to_pixels, chunk, size)]
-            yield from self._run(chunk, pixels, inputs, state)
+            yield from self._run(chunk, all_to_pixels(chunk), inputs, state)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the whole net, untuned, and the device as it was asked for."""
@@ -256,12 +253,12 @@ def _unpickled(recipe: Recipe, feeds_bgr: bool) -> Model:
 
 
 def _result(
-    answer: Answer, metadata: Metadata, top: int | None, picture: Picture, shape: Sequence[int]
+    answer: Answer, metadata: Metadata, top: int | None, picture: Picture, shape: tuple[int, ...]
 ) -> Result:
     names = metadata.labels or ()
     if not isinstance(answer, dict):
         return Detections(
-            boxes=answer[:, :4] * np.array(shape[1::-1] * 2, np.float32),  # type: ignore[operator]
+            boxes=answer[:, :4] * np.array(shape[1::-1] * 2, np.float32),
             scores=answer[:, 4].copy(),
             classes=answer[:, 5].astype(np.int64),
             names=names,

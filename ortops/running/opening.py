@@ -6,20 +6,23 @@ import contextlib
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import onnxruntime as ort
 
 from ortops.errors import ConversionWarning, printable
 from ortops.running import cache
 from ortops.running.devices import Device
-from ortops.running.engine import Engine, Facts, SessionEngine
+from ortops.running.engine import Facts, SessionEngine
 from ortops.running.recipe import Recipe
 from ortops.running.sessions import find_session, has_external_data, store_session
 from ortops.session import internal_options
 
 if TYPE_CHECKING:
     from ortops.running.building import Built
+    from ortops.running.cuda.engine import CudaEngine
+
+Engine: TypeAlias = "SessionEngine | CudaEngine"
 
 
 def open_engine(recipe: Recipe, device: Device) -> Engine:

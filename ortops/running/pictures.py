@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -47,6 +47,17 @@ def to_pixels(picture: Picture) -> Pixels:
     if channels == 1:
         return np.repeat(np.atleast_3d(picture), 3, axis=2)
     return picture if channels == 3 else picture[..., :3]
+
+
+def all_to_pixels(pictures: Sequence[Picture]) -> list[Pixels]:
+    """Files are decoded side by side. A PIL image is not, since it may be in the list twice."""
+    if len(pictures) == 1 or any(isinstance(x, np.ndarray | Image.Image) for x in pictures):
+        return list(map(to_pixels, pictures))
+    return [reading.result() for reading in read_ahead(to_pixels, pictures, len(pictures))]
+
+
+def snapshot(picture: Picture) -> Picture:
+    return picture.copy() if isinstance(picture, np.ndarray | Image.Image) else picture
 
 
 def is_video(path: Path) -> bool:

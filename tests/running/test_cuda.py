@@ -155,3 +155,13 @@ def test_bench(cuda, tmp_path):
             command("bench", *model, "--device", cuda, "--seconds", 0, "--json").stdout
         )
         assert report["device"] == "cuda:0" and report["latency_ms"]["median"] > 0
+
+
+def test_an_iterator_may_reuse_its_buffer(cuda):
+    def camera(buffer):
+        for picture in ROLLED[:4]:
+            buffer[:] = picture
+            yield buffer
+
+    model = ortops.load(*YOLO, device=cuda, batch_size=2)
+    agree(model(camera(PIXELS.copy())), model([PICTURE]) + model(ROLLED[1:4]))
