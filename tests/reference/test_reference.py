@@ -8,7 +8,7 @@ from reference.cases import CASES
 
 import ortops
 
-VARIANTS = [{"opset": 13}, {"opset": 15, "target": "standard"}, {"opset": 21}, {"tune": "cpu"}]
+VARIANTS = [{"opset": 13}, {"opset": 15, "target": "standard"}, {"opset": 22}, {"tune": "cpu"}]
 pytestmark = pytest.mark.filterwarnings("ignore::ortops.ConversionWarning")
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
