@@ -27,7 +27,7 @@ def test_the_tables_of_forks():
     for text, registry in ((caffe, caffe_layer), (darknet, darknet_layer)):
         rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|.+\|$", text, re.MULTILINE)
         listed = {name: sorted(re.findall("`(.+?)`", layers)) for name, layers in rows}
-        assert listed == {name: sorted(registry.forks[name]) for name in listed}
+        assert listed == {name: sorted(fork) for name, fork in registry.forks.items()}
 
 
 def test_the_table_of_opencvs_differences():

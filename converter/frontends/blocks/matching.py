@@ -28,7 +28,8 @@ def _resized(x: Tensor, gains: Sequence[int]) -> Tensor:
     """Pad both sides of the last two axes with zeros, or crop them by a negative amount."""
     for axis, gain in enumerate(gains, 2):
         x = narrow(x, axis, -gain, x.dims[axis] + 2 * gain) if gain < 0 else x
-    return pad(x, *[[max(gain, 0) for gain in gains]] * 2)
+    margins = [max(gain, 0) for gain in gains]
+    return pad(x, margins, margins)
 
 
 def correlate(

@@ -39,7 +39,7 @@ def dummy_shapes(record: Record) -> list[Shape]:
         return (shapes * count)[:count]
     keys = ("num", "channels", "height", "width")
     columns = (binder.read(key, list[int], own.get(key, [])) * count for key in keys)
-    return list(zip(*columns, strict=False))[:count]
+    return list[Shape](zip(*columns, strict=False))[:count]
 
 
 def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:
@@ -81,7 +81,7 @@ def other_shapes(
     return others
 
 
-def usable_shapes(declared: dict[Blob, Shape]) -> dict[Blob, Shape]:
+def usable_shapes(declared: dict[Blob, Shape], layers: Sequence[Record]) -> dict[Blob, Shape]:
     """Make symbols of a training batch and of a dummy size, so the file takes real input."""
     shapes = {blob: list(shape) for blob, shape in declared.items()}
     if not shapes or len(picture := next(iter(shapes.values()))) != 4:
@@ -89,10 +89,17 @@ def usable_shapes(declared: dict[Blob, Shape]) -> dict[Blob, Shape]:
     if picture[1] in (1, 3, 4) and picture[2] == picture[3] and picture[2] in (0, 1):
         picture[2:] = "H", "W"
     batch = picture[0]
-    if batch != 1 and all(len(shape) == 4 and shape[0] == batch for shape in shapes.values()):
+    shared = all(len(shape) == 4 and shape[0] == batch for shape in shapes.values())
+    if batch != 1 and shared and not any(map(_makes_clips, layers)):
         for shape in shapes.values():
             shape[0] = "N"
     return dict(shapes)
+
+
+def _makes_clips(record: Record) -> bool:
+    """Where a Reshape joins the batch into clips, the batch is frames, and not of any length."""
+    dims = record.values("dim") if record.type == "Reshape" else []
+    return len(dims) == 5 and dims[0] == "-1"
 
 
 def region_shapes(

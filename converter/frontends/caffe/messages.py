@@ -101,7 +101,7 @@ class Filler:
         if self.type == "constant":
             return np.full(shape, self.value, np.float32)
         if self.type == "diagonal" and len(shape) == 4:
-            gains = np.float32([*self.diag_val, *[1] * shape[0]][: shape[0]])
+            gains = np.array([*self.diag_val, *[1] * shape[0]][: shape[0]], np.float32)
             matrix = np.eye(*shape[:2], dtype=np.float32) * gains[:, None] / math.prod(shape[2:])
             return np.tile(matrix[:, :, None, None], shape[2:])
         if len(shape) != 4 or shape[2] != shape[3]:

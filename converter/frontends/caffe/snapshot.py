@@ -64,8 +64,13 @@ def _fields(message: Any, line: int) -> Fields:
         if field.name not in _LEFT_OUT
     }
     if message.DESCRIPTOR.name not in (*PARTIAL, *_QUIET):
-        fields |= _unread([field.field_number for field in UnknownFieldSet(message)], line)
+        fields |= _unread([number for number, _ in _unknown(message)], line)
     return fields
+
+
+def _unknown(message: Any) -> list[tuple[int, Any]]:
+    fields: Any = UnknownFieldSet(message)
+    return [(field.field_number, field.data) for field in fields]
 
 
 def _unread(numbers: list[int], line: int) -> Fields:
@@ -82,12 +87,12 @@ def _layer(message: Any, line: int, file: str) -> Fields:
         fields["type"] = [Entry(names.get(number, f"number {number}"), line)]
     named = {numbers[is_v1]: name for name, (numbers, _) in BLOCKS.items() if len(numbers) > is_v1}
     rule = caffe_layer.any_rule(text(fields, "type").replace("_", ""))
-    own = [name for key in (own_blocks(rule) if rule else ()) if (name := key[:-6]) in BLOCKS]
+    own = [name for name in BLOCKS if rule and f"{name}_param" in own_blocks(rule)]
     extras = [
-        (field.field_number, field.data)
-        for field in UnknownFieldSet(message)
-        if field.field_number not in _QUIET[version]
-        and (isinstance(field.data, bytes) or field.field_number not in _NUMERIC_MODES)
+        (number, data)
+        for number, data in _unknown(message)
+        if number not in _QUIET[version]
+        and (isinstance(data, bytes) or number not in _NUMERIC_MODES)
     ]
     for number, data in extras:
         # Forks clash on the later numbers, so there a layer's only block goes by its type.

@@ -176,7 +176,8 @@ class Wiring:
         self._find_outputs(read)
         self._shape_feeds(read)
         net.declared = {b.name: s for b, s in net.inputs.items() if s is not None}
-        net.inputs |= feeds.usable_shapes({b: s for b, s in net.inputs.items() if s is not None})
+        shaped = {blob: shape for blob, shape in net.inputs.items() if shape is not None}
+        net.inputs |= feeds.usable_shapes(shaped, net.layers)
         net.inputs |= feeds.region_shapes(net.inputs, net.layers)
 
     def _feed_dummy_data(self) -> None:

@@ -84,7 +84,9 @@ class StandIns(Weights):
                 _, kernel, *rest = (trial.value(value) for value in node.inputs)
                 owner = kernel if kernel is None or kernel.base is None else kernel.base
                 if (own := self.made.pop(id(owner), None)) is not None:
-                    bias = np.reshape(rest[0], [-1] + [1] * (results[0].ndim - 2)) if rest else 0
+                    bias = np.asarray(rest or 0, np.float32).reshape(
+                        -1, *[1] * (results[0].ndim - 2)
+                    )
                     results[0] = _rescaled(own, results[0] - bias) + bias
             trial.store(node, results)
 
@@ -118,7 +120,7 @@ class _Trial:
             sizes = enumerate(x.shape or ())
             shape = [n if isinstance(n, int) else _OPEN_SIZE if a > 1 else 1 for a, n in sizes]
             if x.name == "im_info":  # R-CNN's height, width and scale
-                self.values[x] = np.resize(np.float32([*picture, 1, 1, 1, 1]), shape)
+                self.values[x] = np.resize(np.array([*picture, 1, 1, 1, 1], np.float32), shape)
             elif math.prod(shape) <= _LARGEST_TRIAL:
                 self.values[x] = np.random.default_rng(0).random(shape, np.float32)
                 picture = shape[2:] if len(shape) == 4 else picture

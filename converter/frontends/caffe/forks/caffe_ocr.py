@@ -109,7 +109,7 @@ def dense_block(
     widths = [x.fixed(1) + step * growthRate for step in range(numTransition)]
     neck = [4 * growthRate] * numTransition
 
-    def take(*kinds: list[tuple[int, ...]]) -> list[tuple[Array, ...]]:
+    def take(*kinds: Sequence[Sequence[int]]) -> list[tuple[Array, ...]]:
         blobs = [[layer.weights(*shape) for shape in kind] for kind in kinds]
         return list(zip(*blobs, strict=True))
 

@@ -21,7 +21,7 @@ def fixed_neuron(
     follow_data_layer: bool = False,
 ) -> Tensor:
     """Its one blob is the place of the binary point. Halves round up, as on the DPU."""
-    step = 2.0 ** -math.floor(layer.weights(1).item())
+    step = math.ldexp(1, -math.floor(layer.weights(1).item()))
     if not enable:
         return x
     steps = x * (1 / step)

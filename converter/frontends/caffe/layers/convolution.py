@@ -54,8 +54,8 @@ class Learned:
 
 
 @dataclass(frozen=True)
-class Geometry(Learned):
-    """The fields of `convolution_param`, which four layer types share."""
+class Sliding:
+    """The fields of any layer with a window."""
 
     kernel_size: Sequence[Count] = ()
     kernel_h: Count | None = None
@@ -66,6 +66,19 @@ class Geometry(Learned):
     pad: Sequence[Amount] = ()
     pad_h: Amount | None = None
     pad_w: Amount | None = None
+
+    def window(self, axes: int) -> Window:
+        return Window(
+            per_axis("kernel_size", axes, self.kernel_size, self.kernel_h, self.kernel_w, None),
+            per_axis("stride", axes, self.stride, self.stride_h, self.stride_w, 1),
+            per_axis("pad", axes, self.pad, self.pad_h, self.pad_w, 0),
+        )
+
+
+@dataclass(frozen=True)
+class Geometry(Learned, Sliding):
+    """The fields of `convolution_param`, which four layer types share."""
+
     dilation: Sequence[Count] = ()
     hole: Sequence[Count] = ()  # DeepLab's name for dilation
     dilation_h: Count | None = None  # as in the fork of Temporal Segment Networks
@@ -74,12 +87,8 @@ class Geometry(Learned):
 
     def window(self, axes: int) -> Window:
         dilation = self.dilation or self.hole
-        return Window(
-            per_axis("kernel_size", axes, self.kernel_size, self.kernel_h, self.kernel_w, None),
-            per_axis("stride", axes, self.stride, self.stride_h, self.stride_w, 1),
-            per_axis("pad", axes, self.pad, self.pad_h, self.pad_w, 0),
-            dilations=per_axis("dilation", axes, dilation, self.dilation_h, self.dilation_w, 1),
-        )
+        dilations = per_axis("dilation", axes, dilation, self.dilation_h, self.dilation_w, 1)
+        return replace(super().window(axes), dilations=dilations)
 
 
 def per_axis(

@@ -1,13 +1,12 @@
 """Pooling with Caffe's rounding."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
 from ortops.converter.frontends.blocks.pooling import LOWEST, average_pool, fitted, max_pool
-from ortops.converter.frontends.caffe.layers.convolution import per_axis
+from ortops.converter.frontends.caffe.layers.convolution import Sliding
 from ortops.converter.frontends.common.context import LayerContext
-from ortops.converter.frontends.common.parameters import Amount, Count, Unsupported
+from ortops.converter.frontends.common.parameters import Count, Unsupported
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.checks import require
@@ -30,30 +29,14 @@ Rounding = Enum("Rounding", "CEIL FLOOR", start=0)
 
 
 @dataclass(frozen=True)
-class PoolFields:
+class PoolFields(Sliding):
     """The fields of `pooling_param`."""
 
     pool: Method = Method.MAX
-    kernel_size: Sequence[Count] = ()
-    kernel_h: Count | None = None
-    kernel_w: Count | None = None
-    stride: Sequence[Count] = ()
-    stride_h: Count | None = None
-    stride_w: Count | None = None
-    pad: Sequence[Amount] = ()
-    pad_h: Amount | None = None
-    pad_w: Amount | None = None
     global_pooling: bool = False
     round_mode: Rounding = Rounding.CEIL
     ceil_mode: bool = True
     torch_pooling: Unsupported = False  # NVIDIA's Caffe ignores it, and TensorRT does not
-
-    def window(self, axes: int) -> Window:
-        return Window(
-            per_axis("kernel_size", axes, self.kernel_size, self.kernel_h, self.kernel_w, None),
-            per_axis("stride", axes, self.stride, self.stride_h, self.stride_w, 1),
-            per_axis("pad", axes, self.pad, self.pad_h, self.pad_w, 0),
-        )
 
     def average(self, x: Tensor, window: Window) -> Tensor:
         return average_pool(x, window, count_padding=True)
