@@ -50,12 +50,15 @@ def run(
     from ortops.cli.job import Job, list_sources
     from ortops.cli.models import is_legacy
     from ortops.core.data_files import is_data_file, names_file
+    from ortops.core.files import File, is_caffemodel
     from ortops.core.options import Nms
     from ortops.running.model import Model, new_recipe
 
     data_files = list(filter(is_data_file, files))
     files = [path for path in files if path not in data_files]
     count = 1 + bool(files and is_legacy(files))
+    if len(files) > 1 and count == 2 and not is_legacy(files[1:2]):
+        count -= keywords["stand_in_weights"] or is_caffemodel(File(files[0], "model"))
     if len(files) <= count:
         raise click.UsageError("give a converted file, or a definition and weights, then pictures")
     labels = labels or next(map(names_file, data_files), None)

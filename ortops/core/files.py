@@ -121,6 +121,10 @@ def _as_file(source: Source | File, role: str) -> File:
     return File(source, role)
 
 
+def is_caffemodel(file: File) -> bool:
+    return not file.framework and _weights_kind(file) == _CAFFEMODEL
+
+
 def _weights_kind(file: File) -> str | None:
     head = file.read(512)
     if re.match(rb"(?s)(..\0\0){3}", head) and not re.match(_WIDE_TEXT, head):

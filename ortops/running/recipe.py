@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ortops.core.files import File, Source
+from ortops.core.files import File, Source, is_caffemodel
 from ortops.core.options import Options
 from ortops.kernels import Backend
 from ortops.running import cache
@@ -21,7 +21,8 @@ def is_legacy(sources: Sequence[Source]) -> bool:
     suffix = files[0].path and files[0].path.suffix.lower()
     if suffix in (".onnx", *_LEGACY_SUFFIXES):
         return suffix != ".onnx"
-    return any(file.framework for file in files if not file.path or not file.path.is_dir())
+    plain = (file for file in files if not file.path or not file.path.is_dir())
+    return any(file.framework or is_caffemodel(file) for file in plain)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ def record_layers(
         ) from error
     if not cv2.__version__.startswith("4."):
         raise ValueError(f"OpenCV {cv2.__version__} cannot read this model; give a recorded .npz")
+    if not net.file.framework:
+        raise ValueError("OpenCV needs the .prototxt too; give it, or a recorded .npz")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "model.1").write_text(net.file.text(), "utf-8")

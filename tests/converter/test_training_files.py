@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 import pytest
-from nets import YOLO, blob, caffemodel, close, field, layer, noise, run, varint
+from nets import PICTURE, YOLO, blob, caffemodel, close, command, field, layer, noise, run, varint
 
 import ortops
 from ortops.inspection import inspect_legacy
@@ -165,3 +165,10 @@ def test_a_number_that_forks_dispute_is_refused(unclear):
 def test_other_lone_files_are_named_for_what_they_are(files, cause):
     with pytest.raises(ortops.ConversionError, match=cause):
         ortops.convert(*files)
+
+
+def test_one_file_of_the_two_runs_on_a_picture(tmp_path):
+    pool = stored("Pooling", "p", "data", "", field(121, numbers(n1=1, n12=1)))
+    (tmp_path / "snapshot").write_bytes(snapshot(pool))
+    assert "shapes.png" in command("run", tmp_path / "snapshot", PICTURE).output
+    assert "shapes.png" in command("run", YOLO[0], PICTURE, "--stand-in-weights", "--json").output
