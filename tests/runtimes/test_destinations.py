@@ -102,7 +102,7 @@ def test_pictures_of_one_size(toolchain, pair):
     assert len(confident(agree(toolchain, model, [PIXELS[None]])[0])) == 6
 
 
-@within("opencv5 openvino")
+@within("tensorrt opencv5 openvino")
 @detectors
 @pytest.mark.parametrize("precision", ["float16", "int8"])
 def test_lower_precisions_keep_the_detections(toolchain, pair, precision):

@@ -9,6 +9,7 @@ PORTABLE = (
     arithmetic.sum_channels_by_convolution,
     arithmetic.spread_dilated_deconvolution,
     arithmetic.selu_as_elu,
+    arithmetic.store_cast_bytes_as_halves,
     pools.pad_max_pools_evenly,
     pools.pad_before_averaging,
     movement.cast_before_transposing,
@@ -16,6 +17,7 @@ PORTABLE = (
     movement.gather_by_slices,
     movement.stride_by_pooling,
     movement.shuffle_in_four_axes,
+    movement.flatten_cubes_in_three_axes,
     movement.broadcast_before_selecting,
     movement.pad_by_concatenation,
     movement.name_pad_modes,  # last, since others add Pads

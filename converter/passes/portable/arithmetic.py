@@ -42,3 +42,12 @@ def selu_as_elu(node: ir.Node) -> Tensor | None:
         return None
     settings = attributes(node)
     return op.Elu(operand(node), alpha=settings["alpha"]) * float(settings["gamma"])
+
+
+@node_pass
+def store_cast_bytes_as_halves(node: ir.Node) -> Tensor | None:
+    """TensorRT takes an int8 constant only as the input of a DequantizeLinear."""
+    stored = constant(node.inputs[0]) if node.op_type == "Cast" else None
+    if stored is None or stored.dtype != np.int8:
+        return None
+    return copy(node, stored.astype(np.float16))

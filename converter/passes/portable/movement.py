@@ -6,9 +6,18 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, current, op
-from ortops.converter.graph.nodes import copy, is_map
+from ortops.converter.graph.nodes import copy, is_channels_last, is_map
 from ortops.converter.graph.rewriting import constant, node_pass, operand, private_producer
-from ortops.converter.graph.shapes import FLOAT, concat, expand, narrow, nchw, reshape
+from ortops.converter.graph.shapes import (
+    FLOAT,
+    concat,
+    expand,
+    flatten,
+    narrow,
+    nchw,
+    reshape,
+    transpose,
+)
 
 _MOST_SLICES = 8
 _LARGEST_MARGIN = 2**16  # values, which the file then holds
@@ -77,6 +86,18 @@ def shuffle_in_four_axes(node: ir.Node) -> Tensor | None:
     planes = reshape(x, [batch, block**2, channels // block**2 * height, width])
     grown = copy(node, planes, mode="CRD")
     return reshape(grown, [batch, channels // block**2, height * block, width * block])
+
+
+@node_pass
+def flatten_cubes_in_three_axes(node: ir.Node) -> Tensor | None:
+    """onnx2tf tells NCHW from NHWC by the shape, which it cannot where all three sizes are equal."""
+    mover = private_producer(node.inputs[0]) if node.op_type in ("Flatten", "Reshape") else None
+    if mover is None or not is_channels_last(mover) or not is_map(x := mover.inputs[0]):
+        return None
+    y = node.outputs[0]
+    if len(set(x.sizes[1:])) > 1 or y.shape is None or not y.shape.is_static():
+        return None
+    return reshape(transpose(flatten(x, 2), 0, 2, 1), y.shape.numpy())
 
 
 @node_pass

@@ -37,9 +37,13 @@ def pad_before_averaging(node: ir.Node) -> Tensor | None:
     if (window := window_of(node, "AveragePool")) is None or not any(window.pads):
         return None
     x, counted = operand(node), node.attributes.get_int("count_include_pad")
-    if not counted and (window.before == window.after or None in x.sizes[2:]):
+    if window.before == window.after:
+        return copy(node, pad(x, window.before, window.after), pads=[0] * 4) if counted else None
+    if not counted and None in x.sizes[2:]:
         return None
-    y = copy(node, pad(x, window.before, window.after), pads=[0] * 4)
+    # RKNN fails on an uneven Pad before a pool.
+    weights = np.full((x.fixed(1), 1, *window.kernel), 1 / np.prod(window.kernel), np.float32)
+    y = op.Conv(x, weights, group=x.fixed(1), **window.attributes)
     if counted:
         return y
     rows, columns = (_share_inside(window, axis, x.fixed(2 + axis)) for axis in (0, 1))
