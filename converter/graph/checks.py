@@ -102,8 +102,12 @@ class SizeChecks:
         inputs = [x for x in builder.root.inputs if isinstance(x, Tensor) and x.shape is not None]
         for x in inputs:  # a symbol that occurs twice is a promise that nothing else enforces
             for axis, dim in enumerate(x.shape or ()):
-                if not isinstance(dim, int) and builder.sources[str(dim.value)] != (x, axis):
-                    gap = op.Gather(op.Shape(x), [axis]) - _dim(Formula(str(dim.value)))
+                if isinstance(dim, int) or builder.sources.get(str(dim.value)) == (x, axis):
+                    continue
+                # A recurrent layer's state has the size of a map within the net.
+                own = Formula(str(dim.value)) if dim.value in builder.sources else None
+                if promised := builder.formula(dim.value) or own:
+                    gap = op.Gather(op.Shape(x), [axis]) - _dim(promised)
                     margins.append(-op.Abs(gap))
         for x in inputs if margins else ():
             uses = [use for use in x.uses() if use.node.op_type != "Shape"]

@@ -169,6 +169,14 @@ def test_states_carry_over_between_calls(shape):
     close(results[1], feeds["conv_lstm_1_hidden_in"])
 
 
+def test_a_state_follows_a_symbolic_size():
+    text = cfg("[conv] size=3 stride=2 pad=1 [crnn] pad=1")
+    model = ortops.convert(text, weights_for(text), input_shapes=["N", 3, "H", "W"])
+    assert run(model, noise(2, 3, 9, 6), noise(2, 1, 5, 3))[1].shape == (2, 1, 5, 3)
+    with pytest.raises(Exception, match="Reshape"):  # ONNX Runtime's errors share no base
+        run(model, noise(2, 3, 9, 6), noise(2, 1, 1, 3))
+
+
 def tree_net(folder, head, chances):
     (folder / "t.tree").write_text("animal -1\nplant -1\ndog 0\ncat 0\nfern 1\n")
     conv = f"[conv] filters={len(chances)} activation=linear"
