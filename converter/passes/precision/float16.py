@@ -10,7 +10,7 @@ from ortops.converter.graph.rewriting import constant, prune, work_on
 from ortops.converter.graph.shapes import FLOAT, cast
 from ortops.converter.passes.precision.backbone import backbone, is_float, is_learned, whole_layers
 from ortops.converter.passes.precision.running import Feeds
-from ortops.converter.passes.precision.statistics import observe
+from ortops.converter.passes.precision.statistics import observe_peaks
 from ortops.converter.passes.precision.storage import survives_halving
 
 HALF = ir.DataType.FLOAT16
@@ -32,13 +32,13 @@ def to_float16(model: ir.Model, samples: Iterable[Feeds], *, for_gpu: bool) -> N
     if not nodes:
         return
     values = [x for node in nodes for x in (*_operands(node).values(), *node.outputs)]
-    seen = observe(model, samples, [x for x in values if is_float(x) and x.const_value is None])
+    computed = (x for x in values if is_float(x) and x.const_value is None)
+    peaks = observe_peaks(model, samples, computed)
 
     def value_fits(x: ir.Value) -> bool:
         if (array := constant(x)) is not None:
             return survives_halving(array)
-        peak = seen[x].peaks.max(initial=0)
-        return bool(peak == 0 or _SMALLEST <= peak <= _LARGEST)
+        return peaks[x] == 0 or _SMALLEST <= peaks[x] <= _LARGEST
 
     def node_fits(node: ir.Node) -> bool:
         # A pool that tells where its maxima lay would see ties.

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from time import perf_counter
 from typing import TypeAlias
 
+import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Array
@@ -15,11 +16,15 @@ from ortops.errors import ConversionError
 Feeds: TypeAlias = dict[str, Array]
 Results: TypeAlias = dict[str, Array]
 
+_WORTH_LENDING = 2**14  # values
+
 
 def run(
     model: ir.Model, samples: Iterable[Feeds], names: Sequence[str]
 ) -> Iterator[tuple[Results, float]]:
     """Compute only the named values. Yield them for each sample, with the seconds that it took."""
+    from onnxruntime import OrtValue
+
     from ortops.session import InferenceSession, internal_options
 
     part, names = model.clone(), list(dict.fromkeys(names))
@@ -29,6 +34,15 @@ def run(
     inline_bodies(part)  # so that no kernel of ours is needed
     options = internal_options()
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Weights are lent, since a serialized model would be three more copies of them.
+    lent = {}
+    for name, value in part.graph.initializers.items():
+        if (tensor := value.const_value) is not None and tensor.size > _WORTH_LENDING:
+            lent[name] = OrtValue.ortvalue_from_numpy(np.ascontiguousarray(tensor.numpy()))
+            value.const_value = ir.ExternalTensor(
+                "lent", 0, tensor.nbytes, tensor.dtype, shape=ir.Shape(tensor.shape), name=name
+            )
+    options.add_external_initializers(list(lent), list(lent.values()))
     try:
         session = InferenceSession(ir.to_proto(part), options, ["CPUExecutionProvider"])
         for feeds in samples:

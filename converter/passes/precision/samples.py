@@ -31,6 +31,7 @@ class Samples:
 
     def __init__(self, conversion: Conversion, options: Options) -> None:
         self.graph, self.settings = conversion.model.graph, conversion.preprocess
+        self.order = np.s_[:: -1 if self.settings["picture"] == "bgr" else 1]  # of given pixels
         self.items = self._generated() if options.calibration is None else options.calibration
         if not self.items:
             raise ConversionError("calibration is empty; give a few typical pictures")
@@ -70,16 +71,21 @@ class Samples:
         return kept
 
     def _feeds(self, item: Any) -> Feeds:
+        from ortops.core.pictures import as_fed  # Pillow is slow to import
+
         if isinstance(item, Path) and item.suffix.lower() in _ARRAYS:
             item = _read_arrays(item)
         elif isinstance(item, Path | bytes):
-            item = _read_pixels(item)[..., :: -1 if self.settings["picture"] == "bgr" else 1]
+            item = _read_pixels(item)[..., self.order]
         if not isinstance(item, Mapping):
             if len(self.graph.inputs) > 1:
                 names = ", ".join(repr(x.name) for x in self.graph.inputs)
                 raise ConversionError(f"each calibration sample must map {names} to arrays")
-            if is_picture(item := np.asarray(item)) and not self.settings["in_graph"]:
-                item = self._feeder(item[..., :: -1 if self.settings["picture"] == "bgr" else 1])
+            if is_picture(item := np.asarray(item)):
+                rgb = item[..., self.order]
+                item = (
+                    as_fed(rgb, self.settings) if self.settings["in_graph"] else self._feeder(rgb)
+                )
             item = {self.graph.inputs[0].name: item}
         return {str(x.name): _fitted(item.get(x.name), x) for x in self.graph.inputs}
 

@@ -1,18 +1,16 @@
 """What each channel of a tensor held while the samples ran."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.graph import Array, Tensor, building, op
+from ortops.converter.graph import Array, building, op
 from ortops.converter.graph.models import values_by_name
 from ortops.converter.graph.shapes import concat, reduce
 from ortops.converter.passes.precision.running import Feeds, run
-
-_REDUCTIONS = ("Min", "Max", "Sum", "SumSquare")
 
 
 @dataclass(frozen=True)
@@ -33,26 +31,42 @@ Observed: TypeAlias = Mapping[ir.Value, Statistics]
 
 
 def observe(model: ir.Model, samples: Iterable[Feeds], values: Iterable[ir.Value]) -> Observed:
-    """Reduce the tensors inside the graph, so that none needs to outlive its readers."""
-    probed = model.clone()
-    twins = values_by_name(probed.graph)
-    with building(probed.graph):
-        probes = {value: _probe(twins[str(value.name)]) for value in dict.fromkeys(values)}
-    names = [name for pair in probes.values() for name in pair]
-    runs, found = [results for results, _ in run(probed, samples, names)], {}
-    for value, (reduced, shape) in probes.items():
-        rows = np.concatenate([results[reduced] for results in runs], dtype=float)
-        lows, highs, sums, squares = np.split(rows, len(_REDUCTIONS), axis=1)
-        count = sum(float(results[shape].prod()) for results in runs)
+    found = {}
+    for x, reduced, sizes in _reduce(model, samples, values, "Min", "Max", "Sum", "SumSquare"):
+        lows, highs, *sums = reduced
         with np.errstate(invalid="ignore"):
-            means, squares = (x.sum(axis=0) * x.shape[1] / max(count, 1) for x in (sums, squares))
+            means, squares = (s.sum(axis=0) * s.shape[1] / max(sum(sizes), 1) for s in sums)
             variances = np.fmax(squares - means**2, 0)
-        found[value] = Statistics(lows, highs, means, variances, count / len(runs))
+        found[x] = Statistics(lows, highs, means, variances, float(np.mean(sizes)))
     return found
 
 
-def _probe(x: Tensor) -> tuple[str, str]:
-    has_channels = x.shape is not None and x.rank > 1 and x.sizes[1] is not None
-    rows = op.Reshape(x, [0, 0, -1] if has_channels else [1, 1, -1])
-    reduced = concat([reduce(kind, rows, [2], keep=False) for kind in _REDUCTIONS], 1)
-    return str(reduced.name), str(op.Shape(x).name)
+def observe_peaks(
+    model: ir.Model, samples: Iterable[Feeds], values: Iterable[ir.Value]
+) -> dict[ir.Value, float]:
+    """Return only each tensor's largest magnitude, which is quicker."""
+    extremes = _reduce(model, samples, values, "Min", "Max")
+    return {x: float(np.abs(reduced).max(initial=0)) for x, reduced, _ in extremes}
+
+
+def _reduce(
+    model: ir.Model, samples: Iterable[Feeds], values: Iterable[ir.Value], *kinds: str
+) -> Iterator[tuple[ir.Value, list[Array], list[int]]]:
+    """Yield each tensor with its reductions, as [pictures, channels], and its size in each run.
+
+    They are computed inside the graph, so that no tensor needs to outlive its readers. For that,
+    the first tensor's probe comes last: ONNX Runtime starts from the end.
+    """
+    probed, probes, wanted = model.clone(), {}, {str(x.name): x for x in values}
+    with building(probed.graph):
+        for name, x in reversed(values_by_name(probed.graph).items()):
+            if name in wanted:
+                has_channels = x.shape is not None and x.rank > 1 and x.sizes[1] is not None
+                rows = op.Reshape(x, [0, 0, -1] if has_channels else [1, 1, -1])
+                row = concat([reduce(kind, rows, [2], keep=False) for kind in kinds], 1)
+                probes[wanted[name]] = str(row.name), str(op.Shape(rows).name)
+    names = [name for pair in probes.values() for name in pair]
+    runs = [results for results, _ in run(probed, samples, names)]
+    for value, (reduced, shape) in probes.items():
+        table = np.concatenate([results[reduced] for results in runs], dtype=float)
+        yield value, np.split(table, len(kinds), axis=1), [int(r[shape].prod()) for r in runs]

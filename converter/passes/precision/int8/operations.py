@@ -149,7 +149,7 @@ def _filters(node: ir.Node) -> Filters | None:
         if node.attributes.get_int("count_include_pad") or not any(window.pads):
             weights = np.full((channels, 1, *window.kernel), 1 / math.prod(window.kernel), "f")
             return Filters(weights, np.zeros(channels), window, channels)
-    elif x.rank == 4 and (affine := as_affine(node)):
+    elif x.rank == 4 and channels > 4 and (affine := as_affine(node)):
         scale, shift = affine
         return Filters(scale.astype("f").reshape(-1, 1, 1, 1), shift, Window.square(1), channels)
     return None

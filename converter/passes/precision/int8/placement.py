@@ -11,6 +11,7 @@ from ortops.converter.graph import Tensor
 from ortops.converter.passes.cpu.minimum_cut import best_subset
 from ortops.converter.passes.precision.int8.operations import Filters, Operation, is_private
 from ortops.converter.passes.precision.int8.padding import padded_widths
+from ortops.converter.passes.precision.int8.stems import folded
 from ortops.converter.passes.precision.statistics import Observed
 
 _NODE = 1500  # starting a kernel
@@ -22,7 +23,7 @@ _PER_VALUE = {
     "Concat": (0.15, 0.05),
     "GlobalAveragePool": (0.0, 0.0),
     "LeakyRelu": (0.0, 0.085),
-    "MaxPool": (0.4, 0.3),
+    "MaxPool": (0.3, 0.2),
     "Mish": (0.7, 0.33),
     "Mul": (0.15, 0.1),
     "PRelu": (0.6, 0.6),
@@ -80,27 +81,36 @@ class Placement:
 
 def _costs(each: Operation, size: float, widths: Mapping[Tensor, int]) -> tuple[float, float]:
     """Return the time in float32, and on integers."""
-    if each.filters:
-        pixels = size / len(each.filters.weights)
-        return _filter_costs(each.filters, pixels, widths[each.inputs[0]], widths[each.output])
-    floats, integers = _PER_VALUE.get(each.kind, _OTHERS)
-    kernels = {"LeakyRelu": 2, "Mish": 4}.get(each.kind, 1)
-    return floats * size + _NODE * bool(floats), integers * size + _NODE * kernels
-
-
-def _filter_costs(filters: Filters, pixels: float, reads: int, writes: int) -> tuple[float, float]:
-    count, channels = filters.weights.shape[:2]
-    taps, weights = filters.weights[0, 0].size, filters.weights.size
-    blocks = math.ceil(count / 16) * 16
-    if filters.is_depthwise:
-        floats = blocks * (0.1 + 0.012 * taps)
-        integers = taps * (0.5 + 0.015 * writes) * (2 if writes % 16 else 1) + 0.03 * writes
+    if (filters := each.filters) is None:
+        floats, integers = _PER_VALUE.get(each.kind, _OTHERS)
+        kernels = {"LeakyRelu": 2, "Mish": 4}.get(each.kind, 1)
+        integers += 8 / each.output.fixed(1) * (each.kind == "MaxPool")  # for each pixel
+        return floats * size + _NODE * bool(floats), integers * size + _NODE * kernels
+    [x], count, weights = each.inputs, len(filters.weights), filters.weights.size
+    floats = size / count * _float_pixel(filters)
+    if wide := folded(filters, x):
+        writes, reads = wide.weights.shape[:2]
+        integers = size / writes * _integer_pixel(wide, reads, writes)
     else:
-        floats = blocks * (channels * taps / 230 + 0.04)
-        products = writes * taps * reads / filters.groups
-        if filters.groups > 1 or reads % 4 or (filters.window and writes % 8):  # by way of im2col
-            integers = filters.groups * (3 + 1.2 * taps) + products / 600
-        else:
-            integers = 1.5 + 0.35 * taps + 0.03 * writes + products / 850
+        integers = size / count * _integer_pixel(filters, widths[x], widths[each.output])
+        integers += 12 * size / count * (x.fixed(1) < 4)  # padding and transposing a picture
     # Weights are read from memory, which is what an inner product waits for.
-    return _NODE + pixels * floats + 0.05 * weights, _NODE + pixels * integers + 0.013 * weights
+    return _NODE + floats + 0.05 * weights, _NODE + integers + 0.013 * weights
+
+
+def _float_pixel(filters: Filters) -> float:
+    count, channels = filters.weights.shape[:2]
+    writes, taps = math.ceil(count / 16) * 16, filters.weights[0, 0].size
+    if filters.is_depthwise:
+        return writes * (0.1 + 0.012 * taps)
+    return writes * (channels * taps / (150 if writes == 16 else 230) + 0.08) + 0.1 * channels
+
+
+def _integer_pixel(filters: Filters, reads: int, writes: int) -> float:
+    taps = filters.weights[0, 0].size
+    if filters.is_depthwise:
+        return taps * (0.5 + 0.015 * writes) * (2 if writes % 16 else 1) + 0.03 * writes
+    products = writes * taps * reads / filters.groups
+    if filters.groups > 1 or reads % 4 or (filters.window and writes % 8):  # by way of im2col
+        return filters.groups * (3 + 1.2 * taps) + products / 600
+    return 1.5 + 0.35 * taps + 0.03 * writes + products / 850

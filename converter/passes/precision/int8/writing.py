@@ -109,12 +109,23 @@ class _Writer:
     def integer(self, x: Tensor, width: int | None = None) -> Tensor:
         """Return a tensor's integers, with its usual padding or with this many channels."""
         if x not in self.integers:
-            twin = self.floats[str(x.name)]
-            self.integers[x] = _quantize(_scaled(twin, self.grids[x].gains), self.grids[x])
+            self.integers[x] = self.entering(self.floats[str(x.name)], self.grids[x])
         found, width = self.integers[x], width or self.widths[x]
         if (more := width - found.fixed(1)) > 0:
             return op.Pad(found, [0] * (x.rank + 1) + [more] + [0] * (x.rank - 2))
         return narrow(found, 1, 0, width)
+
+    def entering(self, x: Tensor, grid: Grid) -> Tensor:
+        """Quantize a map as rows of pixels: ONNX Runtime is slow to transpose or pool in NCHW.
+
+        The Mul stays even if it is by one, or the runtime would move the rounding back up.
+        """
+        if self.symmetric or x.rank != 4 or x.fixed(1) <= 4:
+            return _quantize(_scaled(x, grid.gains), grid)
+        pixels = transpose(x, 0, 2, 3, 1)
+        rows = flatten(flatten(pixels, 2), 0, 2) if x.sizes[3] else flatten(pixels, 0, 3)
+        rows = _quantize(rows * np.tile(grid.gains, x.sizes[3] or 1), grid)
+        return transpose(reshape(rows, pixels.dims), 0, 3, 1, 2)
 
     def real(self, x: Tensor) -> Tensor:
         return _dequantize(self.integer(x), self.grids[x])
