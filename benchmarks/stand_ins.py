@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ortops.converter import Options, lower, read
+from ortops.converter import Array, Options, lower, read
 
 
 def _convolution(filters: int, size: int, stride: int = 1, more: str = "activation=leaky") -> str:
@@ -94,13 +94,19 @@ def write_weights(definition: Path, folder: Path) -> Path:
         parts = [struct.pack("<3iq", 0, 2, 0, 0)]
         parts += [blob.tobytes() for blobs in layers.values() for blob in blobs]
     else:
-        path, parts = folder / "stand-in.caffemodel", []
-        for name, blobs in layers.items():
-            shapes = (_field(7, _field(1, b"".join(map(_varint, blob.shape)))) for blob in blobs)
-            stored = (s + _field(5, b.tobytes()) for s, b in zip(shapes, blobs, strict=True))
-            parts.append(_field(100, _field(1, name.encode()), *(_field(7, b) for b in stored)))
+        path, parts = folder / "stand-in.caffemodel", [caffemodel(layers)]
     path.write_bytes(b"".join(parts))
     return path
+
+
+def caffemodel(layers: dict[str, list[Array]]) -> bytes:
+    """Encode each layer's float32 blobs."""
+    parts = []
+    for name, blobs in layers.items():
+        shapes = (_field(7, _field(1, b"".join(map(_varint, blob.shape)))) for blob in blobs)
+        stored = (s + _field(5, b.tobytes()) for s, b in zip(shapes, blobs, strict=True))
+        parts.append(_field(100, _field(1, name.encode()), *(_field(7, b) for b in stored)))
+    return b"".join(parts)
 
 
 def _field(number: int, *parts: bytes) -> bytes:

@@ -1,13 +1,17 @@
 """timm's trained classifiers, fetched from huggingface.co and written out as Caffe files."""
 
+import os
 from pathlib import Path
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.numpy import load_file
+from stand_ins import caffemodel
 
-from ortops.converter.graph import Array
+from ortops.converter import Array
 
 NAMES = {
     "resnet18": "resnet18.a1_in1k",
@@ -40,7 +44,7 @@ def write_caffe(name: str, folder: Path) -> tuple[Path, Path]:
     net.layer("Softmax", "prob", [x])
     files = folder / f"{name}.prototxt", folder / f"{name}.caffemodel"
     files[0].write_text("\n".join(net.lines))
-    files[1].write_bytes(b"".join(net.weights))
+    files[1].write_bytes(caffemodel(net.blobs))
     return files
 
 
@@ -80,16 +84,12 @@ class _Writer:
         self.tensors = tensors
         self.blocks = sorted({key.partition(".conv")[0] for key in tensors if ".conv" in key})
         self.lines = [f'input: "data" input_shape {{ dim: 1 dim: 3 dim: {SIDE} dim: {SIDE} }}']
-        self.weights = [_field(1, b"net")]
+        self.blobs: dict[str, list[Array]] = {}
 
     def layer(self, kind: str, name: str, bottoms: list[str], text: str = "", *blobs: Array) -> str:
         links = " ".join(f'bottom: "{bottom}"' for bottom in bottoms)
         self.lines.append(f'layer {{ name: "{name}" type: "{kind}" {links} top: "{name}" {text} }}')
-        content = _field(1, name.encode()) + _field(2, kind.encode())
-        for blob in blobs:
-            shape = _field(1, b"".join(map(_varint, blob.shape)))
-            content += _field(7, _field(5, blob.astype("<f4").tobytes()) + _field(7, shape))
-        self.weights.append(_field(100, content))
+        self.blobs[name] = [blob.astype("<f4") for blob in blobs]
         return name
 
     def relu(self, x: str, kind: str = "ReLU") -> str:
@@ -105,11 +105,3 @@ class _Writer:
         mean, variance, *affine = (self.tensors[f"{norm}.{part}"] for part in parts)
         x = self.layer("BatchNorm", norm, [x], "", mean, variance, np.ones(1))
         return self.layer("Scale", f"{norm}.scale", [x], "scale_param { bias_term: true }", *affine)
-
-
-def _field(number: int, content: bytes) -> bytes:
-    return _varint(number << 3 | 2) + _varint(len(content)) + content
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
