@@ -11,7 +11,6 @@ import onnx_ir as ir
 
 from ortops.converter import targets
 from ortops.converter.conversion import Conversion
-from ortops.converter.frontends import caffe, darknet
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.lowering import lower_layers
 from ortops.converter.frontends.common.stand_ins import StandIns
@@ -65,7 +64,13 @@ def read(definition: Source | File, weights: Source | File | None = None) -> Def
     """Read a definition, and its weights if given, in either order; or a .caffemodel alone."""
     log.info("Reading the model")
     text, binary = open_pair(definition, weights)
-    return darknet.read(text, binary) if text.framework == "darknet" else caffe.read(text, binary)
+    if text.framework == "darknet":
+        from ortops.converter.frontends import darknet
+
+        return darknet.read(text, binary)
+    from ortops.converter.frontends import caffe
+
+    return caffe.read(text, binary)
 
 
 def lower(definition: Definition, options: Options, *, report: bool = False) -> Conversion:

@@ -1,7 +1,6 @@
 """What ortops says when it refuses a model or doubts one."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 def printable(text: str) -> str:
@@ -11,6 +10,8 @@ def printable(text: str) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest known spellings, or nothing."""
+    from difflib import get_close_matches
+
     spellings = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower()[:200], spellings, n=3, cutoff=0.6)
     return f" Did you mean {' or '.join(repr(spellings[n]) for n in nearest)}?" if nearest else ""

@@ -32,7 +32,7 @@ class Tensor(ir.Value):
     def sizes(self) -> tuple[int | None, ...]:
         """The shape, with None for what only a run can tell."""
         assert self.shape is not None
-        return tuple(size if isinstance(size, int) else None for size in self.shape)
+        return tuple([size if isinstance(size, int) else None for size in self.shape])
 
     @property
     def dims(self) -> tuple[Dim, ...]:
@@ -41,7 +41,8 @@ class Tensor(ir.Value):
 
     @property
     def rank(self) -> int:
-        return len(self.sizes)
+        assert self.shape is not None
+        return len(self.shape)
 
     def fixed(self, axis: int) -> int:
         """Return a size that must be known now, such as a channel count."""

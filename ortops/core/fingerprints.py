@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import inspect
 import marshal
-import secrets
+import os
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
@@ -17,7 +17,7 @@ from ortops.core.files import File
 # The layer functions that users have registered, by framework, dialect and type.
 plugins: dict[tuple[str, ...], object] = {}
 
-_THIS_RUN = secrets.token_bytes()
+_THIS_RUN = os.urandom(32)
 
 
 def fingerprint(value: object) -> str:

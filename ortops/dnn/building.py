@@ -10,8 +10,7 @@ import onnxruntime as ort
 
 from ortops.core.files import File
 from ortops.dnn.devices import Placement
-from ortops.dnn.held_files import LARGE
-from ortops.dnn.source import NetSource, collector_paused
+from ortops.dnn.source import LARGE, NetSource, collector_paused
 from ortops.errors import ConversionError, ConversionWarning
 from ortops.running import cache
 from ortops.running.sessions import find_session, store_session

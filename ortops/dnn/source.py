@@ -5,18 +5,22 @@ from __future__ import annotations
 import contextlib
 import copy
 import gc
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ortops.core.fingerprints import fingerprint, plugins
 from ortops.core.layer_table import AddedLayer, LayerTable
-from ortops.dnn.held_files import LARGE, HeldFile
+from ortops.dnn.held_files import HeldFile
 from ortops.dnn.recent import Recent
 from ortops.ops.op import Array
 from ortops.running import cache
 
 if TYPE_CHECKING:
     from ortops.converter import OpenCvView
+
+LARGE = 16 << 20  # bytes of files, from which copies of the weights count
 
 # The classes that the program has registered, by layer type.
 classes: dict[str, Any] = {}
@@ -25,6 +29,8 @@ _tables: Recent[LayerTable] = Recent(32)
 
 class NetSource:
     """Reading a net that has been read before takes only its table, from memory or the cache."""
+
+    _last_large: ClassVar[Callable[[], NetSource | None]] = staticmethod(lambda: None)
 
     def __init__(self, files: Sequence[HeldFile]) -> None:
         self.files = files
@@ -42,10 +48,13 @@ class NetSource:
         key = cache.Key([], "dnn layers", self._identity)
         if entry := cache.find(key):
             return LayerTable.from_json(entry.notes["table"])
+        # A program may read several nets before it runs one, so only the last stays parsed.
+        if (other := NetSource._last_large()) and not other.classes:
+            other.drop_view()
         table = self.view().table()
         cache.store(key, notes={"table": table})
-        if self.size > LARGE:  # a program may read several nets before it runs one
-            self.drop_view()
+        if self.size > LARGE:
+            NetSource._last_large = weakref.ref(self)
         return table
 
     @property
@@ -65,8 +74,8 @@ class NetSource:
 
     def view(self) -> OpenCvView:
         """Parse the files, which imports the converter, and apply the program's changes."""
-        if self._view is None:
-            with collector_paused():
+        if (view := self._view) is None:
+            with collector_paused(lasting="ortops.converter" not in sys.modules):
                 from ortops.converter import opencv_view, read
 
                 view = opencv_view(read(*self.files))
@@ -75,7 +84,7 @@ class NetSource:
             for number, blobs in self.blobs.items():
                 view.set_blobs(view.nodes[number - 1], blobs)
             self._view = view
-        return self._view
+        return view
 
     def drop_view(self) -> None:
         """It holds a copy of the weights."""
@@ -93,12 +102,15 @@ class NetSource:
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
+def collector_paused(*, lasting: bool = False) -> Iterator[None]:
     """Importing and converting make many objects, and looking for cycles would add a third."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
+        if lasting and not gc.get_freeze_count():  # this makes them old without a look at them
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -5,7 +5,6 @@ An exception, a kernel's or a signal handler's, is held back until ONNX Runtime 
 
 import ctypes
 import dis
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -69,6 +68,8 @@ def dispatcher(other_ops: Dispatcher) -> Dispatcher:
                 try:
                     reply = call(inputs, attributes)
                 except BaseException:
+                    import logging
+
                     logging.getLogger("ortops").error("%s failed: %r", call.__name__, error)
                     return failure
                 (_,) = _raise_later(error)  # Not a call, after which it would be raised at once.

@@ -12,7 +12,6 @@ import importlib.util
 import json
 import os
 import re
-import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -149,7 +148,7 @@ def _match(entry: Path, checksums: Mapping[str, str]) -> bool:
 
 
 def _new_draft(root: Path) -> Path:
-    return root / f"draft-{secrets.token_hex(8)}"
+    return root / f"draft-{os.urandom(8).hex()}"
 
 
 def _size(entry: Path) -> int:

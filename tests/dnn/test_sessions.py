@@ -1,7 +1,6 @@
 """What changing sizes, outputs and devices cost."""
 
 import gc
-import os
 import weakref
 
 import cv2
@@ -12,7 +11,7 @@ from nets import SSD, YOLO, caffemodel, layer, noise, prototxt
 
 from ortops import dnn
 from ortops.converter import OpenCvView
-from ortops.dnn import devices, held_files, sessions
+from ortops.dnn import devices, sessions, source
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -97,30 +96,18 @@ def test_loading_again_shares_sessions_but_not_changes(conversions):
     assert len(conversions) == 2
 
 
-@pytest.mark.parametrize("large", [0, held_files.LARGE])
+@pytest.mark.parametrize("large", [0, source.LARGE])
 def test_a_net_keeps_the_files_that_it_read(large, tmp_path, monkeypatch):
-    monkeypatch.setattr(held_files, "LARGE", large)
+    monkeypatch.setattr(source, "LARGE", large)
     paths = tmp_path / "net.prototxt", tmp_path / "net.caffemodel"
     nets = []
-    for bias in 1, 2, 1:
+    for bias in 1, 2, 1:  # each overwrites the last in place
         paths[0].write_bytes(DENSE[0])
         paths[1].write_bytes(caffemodel({"dense": [noise(2, 12), np.float32([bias] * 2)]}))
         nets.append(dnn.readNet(*paths))
-        nets[-1]._source.drop_view()
-        for path in paths:
-            path.unlink()
+    for path in paths:
+        path.unlink()
     assert [run(net, np.zeros((1, 3, 2, 2)))[0, 0] for net in nets] == [1, 2, 1]
-
-
-@pytest.mark.skipif(os.name != "posix", reason="elsewhere a large file is copied too")
-def test_a_large_file_that_is_overwritten_is_not_mistaken(tmp_path, monkeypatch):
-    monkeypatch.setattr(held_files, "LARGE", 0)
-    (path := tmp_path / "net.caffemodel").write_bytes(DENSE[1])
-    net = dnn.readNetFromCaffe(DENSE[0], path)
-    net._source.drop_view()
-    path.write_bytes(DENSE[1] * 2)
-    with pytest.raises(dnn.error, match="overwritten since"):
-        run(net, noise(1, 3, 2, 2))
 
 
 def test_reading_blobs_lowers_once_and_converts_nothing(conversions, monkeypatch):

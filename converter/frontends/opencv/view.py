@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ortops.converter.conversion import Conversion
-from ortops.converter.frontends.caffe.definition import CaffeDefinition
-from ortops.converter.frontends.caffe.syntax import own_blocks
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.lowering import lower_layers
@@ -94,6 +92,9 @@ class OpenCvView(ABC):
 
     def add_layer(self, layer: AddedLayer) -> None:
         """Append a layer of one of Caffe's types, to a net of either framework."""
+        from ortops.converter.frontends.caffe.definition import CaffeDefinition
+        from ortops.converter.frontends.caffe.syntax import own_blocks
+
         record = Record(layer.type, layer.name, "addLayer", 1, {})
         blobs = [*self.definition.inputs, *(blob for node in self.nodes for blob in node.outputs)]
         record.inputs = [blob for blob in blobs if blob.name == layer.source][:1]

@@ -11,7 +11,6 @@ import onnx_ir as ir
 
 from ortops.converter.conversion import Conversion
 from ortops.converter.frontends.blocks.suppression import corners
-from ortops.converter.frontends.darknet.tree import Tree
 from ortops.converter.graph import Tensor, building, op
 from ortops.converter.graph.builder import layer_of
 from ortops.converter.graph.checks import CHECK
@@ -110,6 +109,8 @@ def _parts(
             raise ConversionError("its heads cannot be joined: their numbers of classes differ")
         rows = heads
         if len(decoding.parents) == decoding.classes:
+            from ortops.converter.frontends.darknet.tree import Tree
+
             tree, pjreddie = Tree(decoding.parents), "pjreddie" in conversion.dialects
             rows = [tree.one_class(head, threshold, pjreddie=pjreddie) for head in heads]
         parts = [_columns(head) for head in rows]

@@ -4,8 +4,6 @@ import re
 import warnings
 
 from ortops.converter.conversion import Conversion
-from ortops.converter.frontends.caffe import prototxt
-from ortops.converter.frontends.caffe.syntax import blocks, text
 from ortops.core.files import File
 from ortops.core.metadata import Decoding
 from ortops.core.options import Options
@@ -58,6 +56,9 @@ def _names_in(file: File) -> list[str]:
     content = file.text(strict=True)
     if not re.search(r"^[ \t]*item\s*\{", content, re.MULTILINE):
         return [line.strip() for line in content.rstrip().split("\n")]
+    from ortops.converter.frontends.caffe import prototxt
+    from ortops.converter.frontends.caffe.syntax import blocks, text
+
     items = blocks(prototxt.parse(content, file.name), "item")
     names = {text(i, "label"): text(i, "display_name") or text(i, "name") for i in items}
     first = 0 if "0" in names else 1

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ortops.converter.conversion import Conversion
-from ortops.converter.frontends.caffe.caffemodel import read_blob
 from ortops.converter.graph import Array
 from ortops.core.files import File
 from ortops.core.preprocess import Preprocess
@@ -64,6 +63,8 @@ def check_known(settings: Mapping[str, Any]) -> None:
 
 
 def _read_mean(file: File) -> Array:
+    from ortops.converter.frontends.caffe.caffemodel import read_blob
+
     file.check_genuine()
     data = file.read()
     is_array = data.startswith(b"\x93NUMPY")
