@@ -25,7 +25,7 @@ pspnet = caffe_layer.dialect("pspnet")
 
 def has_four_blobs(clues: Clues) -> str | None:
     record, stored = clues.record, clues.stored_shapes
-    if record.has("bn_mode"):
+    if record.has("bn_mode", "moving_average"):
         return None
     written = record.has("slope_filler", "frozen") or len(record.fields.get("param", ())) == 4
     return "a BN with four blobs" if (len(stored) == 4 if stored else written) else None

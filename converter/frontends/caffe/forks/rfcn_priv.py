@@ -91,3 +91,8 @@ def roi_align(
 @rfcn_priv("ReLUX", params="relux_param")
 def capped_relu(x: Tensor, *, negative_slope: float = 0.0, maximal_value: float = 6.0) -> Tensor:
     return relu6(x, negative_slope=negative_slope, threshold=maximal_value)
+
+
+@rfcn_priv("SeLuDropout", params="selu_dropout_param", ignore="dropout_ratio alpha")
+def selu_dropout(x: Tensor) -> Tensor:
+    return x

@@ -29,7 +29,8 @@ Mode = Enum("Mode", "LEARN INFERENCE", start=0)
 
 
 def _has_two_blobs(clues: Clues) -> str | None:
-    return None if has_four_blobs(clues) else "a BN with two blobs"
+    is_other = has_four_blobs(clues) or clues.record.has("moving_average")
+    return None if is_other else "a BN with two blobs"
 
 
 @segnet(
