@@ -41,7 +41,8 @@ def plain_convolutions(model):
     ],
 )
 def test_winograd_in_every_layout(tile, layer, panel, symbolic, everywhere, monkeypatch):
-    monkeypatch.setattr(nhwc_nodes, "best_tiling", lambda conv, _: Tiling(conv, tile, panel))
+    layout = panel, 2 if panel and not symbolic and tile[0] % 2 else 1
+    monkeypatch.setattr(nhwc_nodes, "best_tiling", lambda conv, _: Tiling(conv, tile, *layout))
     model = check(
         convert_to_nhwc,
         lambda x: conv(x, 32, **layer),

@@ -46,15 +46,11 @@ class Tiling:
     conv: Convolution
     tile: tuple[int, ...]  # the height and width of the output that one tile gives
     panel: int  # how many filters lie together in memory; with 0, the tiles do instead
+    pictures: int = 1  # how many pictures' tiles meet the weights together: one, or the batch
 
     @property
     def window(self) -> list[int]:
         return [m + k - 1 for m, k in zip(self.tile, self.conv.kernel, strict=True)]
-
-    @property
-    def pictures(self) -> int:
-        """How many pictures' tiles meet the weights together."""
-        return (self.conv.x.sizes[0] or 1) if self.panel else 1
 
     def cost(self, sides: tuple[int, int]) -> float:
         filters, channels = map(int, self.conv.weights.shape[:2])
@@ -155,7 +151,9 @@ def best_tiling(conv: Convolution, sides: tuple[int, int]) -> Tiling | None:
         return None
     if min(conv.dilations) < gap or any(amount % gap for amount in conv.pads):
         return None
-    panels = [filters, 0, *[_PANEL] * (filters % _PANEL == 0)]
+    panels, batch = [filters, *[_PANEL] * (filters % _PANEL == 0)], conv.x.sizes[0] or 1
+    layouts = [(0, 1), *itertools.product(panels, {1, batch})]
     tiles = [range(2, max(3, _MOST_POINTS + 2 - k)) if k > 1 else [1] for k in conv.kernel]
-    tilings = (Tiling(conv, tile, panel) for tile in itertools.product(*tiles) for panel in panels)
+    choices = itertools.product(itertools.product(*tiles), layouts)
+    tilings = (Tiling(conv, tile, *layout) for tile, layout in choices)
     return min(tilings, key=lambda tiling: tiling.cost(sides))
