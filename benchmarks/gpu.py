@@ -64,7 +64,6 @@ OTHERS = [
     "caffe/zoo-ssd300-vgg@300",
     "caffe/zoo-squeezenet-1.1@227",
 ]
-PRECISIONS: Any = ("float16", "float32")
 BATCH, DETECTIONS = 32, 100
 
 Runs = dict[str, Callable[[], object]]
@@ -149,7 +148,7 @@ def prepare(
     figures = {"found": float(len(want))}
     x = picture_feeder(shape, {**on_cpu.metadata.preprocess, "in_graph": False})(picture)
     runs["stock"] = session_run(stock_file(files, shape, arguments.baseline, scratch), x)
-    for precision in PRECISIONS:
+    for precision in arguments.precisions:
         model = ortops.load(*files, device="cuda", precision=precision, **settings)
         runs[f"{precision} 1"] = lambda model=model: model(picture)
         runs[f"{precision} {BATCH}"] = lambda model=model: model(pictures)
@@ -198,8 +197,8 @@ def measure(name: str, arguments: argparse.Namespace, ready: Any, turn: Any, row
         ready.wait(arguments.patience)  # leaving frees the GPU's memory, which would disturb them
 
 
-def report(title: str, rows: dict[str, dict[str, float]]) -> None:
-    for precision in PRECISIONS if rows else ():
+def report(title: str, rows: dict[str, dict[str, float]], precisions: list[str]) -> None:
+    for precision in precisions if rows else ():
         print(f"\n{title}, {precision}")
         print(f"{'':28}found same   stock    file batch 1        backbone batch {BATCH}")
         gains = [row["stock"] / row[f"{precision} 1"] for row in rows.values()]
@@ -226,6 +225,9 @@ def main() -> None:
     parser.add_argument(
         "--patience", type=float, default=600, help="seconds to wait for the others"
     )
+    parser.add_argument(
+        "--precisions", type=lambda text: text.split(","), default="float16,float32"
+    )
     arguments = parser.parse_args()
     os.environ["ORTOPS_CACHE"] = "off"
     groups = (
@@ -246,7 +248,9 @@ def main() -> None:
             for worker in workers:
                 worker.join()
         for title, group in groups.items():
-            report(title, {name: rows[name] for name in group if name in rows})
+            report(
+                title, {name: rows[name] for name in group if name in rows}, arguments.precisions
+            )
         sys.exit(len(rows) < len(names))
 
 
