@@ -1,6 +1,6 @@
 """What ONNX Runtime's kernels cost on the processor that we tune for, in nanoseconds.
 
-The constants come from two cores of a Zen 3 (AVX2) and of a Zen 5 (AVX-512). Nothing is timed
+The constants were fitted on two cores of a Zen 5; the rate with AVX2 is a Zen 3's. Nothing is timed
 during a conversion, so a machine always writes the same file.
 """
 

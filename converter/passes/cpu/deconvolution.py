@@ -67,5 +67,5 @@ def _pays(conv: Convolution, taps: int) -> bool:
     ):
         return False
     used = math.prod(conv.kernel) / phases
-    wasted = (taps * 1.1 - used) * len(conv.weights) / conv.groups
+    wasted: float = (taps * 1.1 - used) * len(conv.weights) / conv.groups
     return used * _ADDING > 4 * cpu().reorder + wasted * cpu().product
