@@ -37,6 +37,15 @@ def backbone(graph: ir.Graph) -> list[ir.Node]:
     return [node for node in graph if node in needed]
 
 
+def from_first_weights(nodes: list[ir.Node]) -> list[ir.Node]:
+    """Leave out what comes before any learned node: it may hold indices or coordinates."""
+    found: dict[ir.Node, None] = {}
+    for node in nodes:
+        if is_learned(node) or not found.keys().isdisjoint(node.predecessors()):
+            found[node] = None
+    return list(found)
+
+
 def heads(nodes: list[ir.Node]) -> list[ir.Node]:
     """Return the nodes that end a backbone. They are learned, and nothing learned follows them."""
     inside = set(nodes)

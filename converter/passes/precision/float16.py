@@ -8,7 +8,12 @@ import onnx_ir as ir
 from ortops.converter.graph import building
 from ortops.converter.graph.rewriting import constant, prune, work_on
 from ortops.converter.graph.shapes import FLOAT, cast
-from ortops.converter.passes.precision.backbone import backbone, is_float, is_learned, whole_layers
+from ortops.converter.passes.precision.backbone import (
+    backbone,
+    from_first_weights,
+    is_float,
+    whole_layers,
+)
 from ortops.converter.passes.precision.running import Feeds
 from ortops.converter.passes.precision.statistics import observe_peaks
 from ortops.converter.passes.precision.storage import survives_halving
@@ -46,10 +51,7 @@ def to_float16(model: ir.Model, samples: Iterable[Feeds], *, for_gpu: bool) -> N
         return safe and all(map(value_fits, (*_operands(node).values(), *node.outputs)))
 
     able = whole_layers(nodes, node_fits)
-    chosen: dict[ir.Node, None] = {}
-    for node in nodes:  # what comes before the first weights may be indices or coordinates
-        if node in able and (is_learned(node) or not chosen.keys().isdisjoint(node.predecessors())):
-            chosen[node] = None
+    chosen = dict.fromkeys(from_first_weights([node for node in nodes if node in able]))
     halves: dict[ir.Value, ir.Value] = {}
     with building(model.graph) as builder:
         for node in chosen:

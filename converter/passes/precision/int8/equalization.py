@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ortops.converter.graph import Array, Tensor
-from ortops.converter.passes.precision.int8.operations import HOMOGENEOUS, Operation
+from ortops.converter.passes.precision.int8.operations import HOMOGENEOUS, Operation, tensors_of
 from ortops.converter.passes.precision.statistics import Observed
 
 _FAINTEST = 1 / 64  # of the loudest channel; none is raised further
@@ -47,7 +47,7 @@ def _channel_classes(operations: Sequence[Operation]) -> dict[Tensor, Array]:
     """Number the channels alike that must share a factor. Those of class 0 can have none."""
     ids: dict[Tensor, Array] = {}
     count = 1
-    for x in dict.fromkeys(x for each in operations for x in each.tensors):
+    for x in tensors_of(operations):
         ids[x] = np.arange(count, count := count + x.fixed(1))
     pairs = [np.broadcast_arrays(*pair) for each in operations for pair in _ties(each, ids)]
     written = {each.output for each in operations}  # a picture's colours are alike already

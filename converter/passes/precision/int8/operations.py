@@ -149,7 +149,7 @@ def _filters(node: ir.Node) -> Filters | None:
         if node.attributes.get_int("count_include_pad") or not any(window.pads):
             weights = np.full((channels, 1, *window.kernel), 1 / math.prod(window.kernel), "f")
             return Filters(weights, np.zeros(channels), window, channels)
-    elif x.rank == 4 and channels > 4 and (affine := as_affine(node)):
+    elif x.rank == 4 and (affine := as_affine(node)):
         scale, shift = affine
         return Filters(scale.astype("f").reshape(-1, 1, 1, 1), shift, Window.square(1), channels)
     return None
@@ -206,3 +206,7 @@ def connected(groups: Iterable[Sequence[Tensor]]) -> list[list[Tensor]]:
         merged = list(dict.fromkeys(y for x in group for y in found.get(x, [x])))
         found |= dict.fromkeys(merged, merged)
     return [merged for x, merged in found.items() if x is merged[0]]
+
+
+def tensors_of(operations: Iterable[Operation]) -> list[Tensor]:
+    return list(dict.fromkeys(x for each in operations for x in each.tensors))

@@ -9,7 +9,12 @@ from collections.abc import Mapping, Sequence
 
 from ortops.converter.graph import Tensor
 from ortops.converter.passes.cpu.minimum_cut import best_subset
-from ortops.converter.passes.precision.int8.operations import Filters, Operation, is_private
+from ortops.converter.passes.precision.int8.operations import (
+    Filters,
+    Operation,
+    is_private,
+    tensors_of,
+)
 from ortops.converter.passes.precision.int8.padding import padded_widths
 from ortops.converter.passes.precision.int8.stems import folded
 from ortops.converter.passes.precision.statistics import Observed
@@ -71,8 +76,7 @@ class Placement:
         for _ in range(12):
             price = math.sqrt(low * high)
             chosen = self.choose({x: price * noises.get(x, budget) for x in self.users})
-            tensors = dict.fromkeys(x for each in chosen for x in each.tensors)
-            if sum(noises.get(x, budget) for x in tensors) <= budget:
+            if sum(noises.get(x, budget) for x in tensors_of(chosen)) <= budget:
                 high, best = price, chosen
             else:
                 low = price

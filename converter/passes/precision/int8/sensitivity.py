@@ -8,7 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ortops.converter.graph import Array, Tensor
-from ortops.converter.passes.precision.int8.operations import UNBOUNDED, Operation, is_private
+from ortops.converter.passes.precision.int8.operations import (
+    UNBOUNDED,
+    Operation,
+    is_private,
+    tensors_of,
+)
 from ortops.converter.passes.precision.statistics import Observed, Statistics
 
 
@@ -16,7 +21,7 @@ def sensitivities(operations: Sequence[Operation], seen: Observed) -> dict[Tenso
     """Work back from the tensors that leave these operations, where all variation counts as 1."""
     found: dict[Tensor, Array] = {}
     nodes = {node for each in operations for node in each.nodes}
-    for x in dict.fromkeys(x for each in operations for x in each.tensors):
+    for x in tensors_of(operations):
         level = 0 if is_private(x, nodes) else 1 / max(seen[x].variances.sum(), 1e-30)
         found[x] = np.full(x.fixed(1), level, float)
     for each in reversed(operations):
