@@ -32,6 +32,7 @@ _TARGETS: dict[Target, Sequence[Pass]] = {
     "onnxruntime": (attach_bodies,),
     "standard": (inline_bodies, refuse_python_ops, *PORTABLE),
 }
+_ROUNDING = "s = Constant<value_float = 1.0>() q = QuantizeLinear(x, s) y = DequantizeLinear(q, s)"
 
 
 def destination(options: Options) -> Destination:
@@ -57,15 +58,20 @@ def check_opset(options: Options) -> None:
         raise ConversionError(
             f"int8 needs opset {WORKING}, the first with a scale for each channel"
         )
+    if options.precision == "int8" and not _loads(opset, _ROUNDING):
+        newest = next(n for n in range(opset, 0, -1) if _loads(n, _ROUNDING))
+        raise ConversionError(
+            f"this ONNX Runtime has no QuantizeLinear at opset {opset}; int8 needs {newest} or less"
+        )
 
 
-def _loads(opset: int) -> bool:
+def _loads(opset: int, body: str = "y = Identity(x)") -> bool:
     if opset <= 21 or opset > onnx.defs.onnx_opset_version():  # every supported release loads 21
         return opset <= 21
     from ortops.session import InferenceSession
 
     header = f'<ir_version: {ir_version_for(opset)}, opset_import: ["": {opset}]>'
-    trial = onnx.parser.parse_model(f"{header} trial (float x) => (float y) {{y = Identity(x)}}")
+    trial = onnx.parser.parse_model(f"{header} trial (float x) => (float y) {{{body}}}")
     try:
         InferenceSession(trial, providers=["CPUExecutionProvider"])
     except Exception:  # ONNX Runtime's errors share no narrower base

@@ -122,12 +122,22 @@ def test_a_sensitive_layer_stays_in_float():
     assert error(net, model, noise(*SHAPE)) < 0.05
 
 
-@pytest.mark.parametrize("opset", [13, 19, 21, 23])
+@pytest.mark.parametrize("opset", [13, 19, 21])
 @pytest.mark.parametrize("target", ["onnxruntime", "standard"])
 def test_other_opsets(opset, target):
     net = stack(1, 1, 1, between="ReLU") | {"opset": opset, "target": target}
     model = int8(arrays(2), **net)
     assert quantized_layers(model) and error(net, model, noise(*SHAPE)) < 0.05
+
+
+def test_the_newest_opset_works_or_the_refusal_names_one_that_does():
+    net, opset = stack(1, 1, 1), onnx.defs.onnx_opset_version()
+    for _ in range(3):  # the runtime may lack the opset, and then its QuantizeLinear
+        try:
+            model = int8(arrays(2), **net, opset=opset)
+        except ortops.ConversionError as refusal:
+            opset = int(re.search(r"(?:and|int8 needs) (\d+)", str(refusal))[1])
+    assert quantized_layers(model) and opset >= 21
 
 
 def test_the_extensions_are_not_needed(monkeypatch):

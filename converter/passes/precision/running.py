@@ -40,7 +40,12 @@ def run(
         if (tensor := value.const_value) is not None and tensor.size > _WORTH_LENDING:
             lent[name] = OrtValue.ortvalue_from_numpy(np.ascontiguousarray(tensor.numpy()))
             value.const_value = ir.ExternalTensor(
-                "lent", 0, tensor.nbytes, tensor.dtype, shape=ir.Shape(tensor.shape), name=name
+                "lent",
+                0,
+                tensor.nbytes,
+                tensor.dtype,
+                shape=ir.Shape(tensor.shape.numpy()),
+                name=name,
             )
     options.add_external_initializers(list(lent), list(lent.values()))
     try:

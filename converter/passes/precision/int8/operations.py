@@ -37,6 +37,10 @@ class Filters:
     def is_depthwise(self) -> bool:
         return self.groups == len(self.weights) > 1 and self.weights.shape[1] == 1
 
+    @property
+    def taps(self) -> int:
+        return math.prod(self.weights.shape[2:])
+
 
 @dataclass(frozen=True, eq=False)
 class Operation:

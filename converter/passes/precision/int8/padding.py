@@ -7,18 +7,14 @@ import math
 from collections.abc import Sequence
 
 from ortops.converter.graph import Tensor
-from ortops.converter.passes.precision.int8.operations import CURVES, Operation, connected
-
-_CHANNEL_BY_CHANNEL = (
-    *CURVES,
-    "Add",
-    "GlobalAveragePool",
-    "LeakyRelu",
-    "MaxPool",
-    "Mul",
-    "Relu",
-    "Resize",
+from ortops.converter.passes.precision.int8.operations import (
+    CURVES,
+    HOMOGENEOUS,
+    Operation,
+    connected,
 )
+
+_CHANNEL_BY_CHANNEL = {*CURVES, *HOMOGENEOUS, "MaxPool", "Mul", "Resize"} - {"PRelu"}
 
 
 def padded_widths(operations: Sequence[Operation]) -> dict[Tensor, int]:

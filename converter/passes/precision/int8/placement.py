@@ -46,22 +46,20 @@ class Placement:
         """With `portable` the runtime is unknown, and is taken to gain on every operation."""
         self.operations, widths = operations, padded_widths(operations)
         self.gains: dict[Operation, float] = {}
-        self.users: dict[Tensor, list[Operation | None]] = {}
+        self.users: dict[Tensor, list[Operation]] = {}
         for each in operations:
             floats, integers = _costs(each, seen[each.output].size, widths)
             self.gains[each] = floats if portable else floats - _MARGIN * integers
             for x in each.tensors:
                 self.users.setdefault(x, []).append(each)
-        self.borders = []
+        self.borders: list[tuple[Sequence[Operation | None], float]] = []
         for x, users in self.users.items():
-            nodes = {node for each in users if each for node in each.nodes}
-            outside = not is_private(x, nodes) or x.producer() not in nodes
-            unrounded = (
-                len(users) == 1 and users[0] and users[0].output is x and users[0].can_give_floats
-            )
-            if not unrounded:
-                price = 1 if portable else 3 * _NODE + _CROSSING * seen[x].size
-                self.borders.append(([*users, None] if outside else users, price))
+            if len(users) == 1 and users[0].output is x and users[0].can_give_floats:
+                continue
+            nodes = {node for each in users for node in each.nodes}
+            inside = is_private(x, nodes) and x.producer() in nodes
+            price = 1 if portable else 3 * _NODE + _CROSSING * seen[x].size
+            self.borders.append((users if inside else [*users, None], price))
 
     def choose(self, penalties: Mapping[Tensor, float] = {}) -> list[Operation]:
         """A penalty is paid if any operation uses its tensor as integers."""
@@ -103,15 +101,15 @@ def _costs(each: Operation, size: float, widths: Mapping[Tensor, int]) -> tuple[
 
 
 def _float_pixel(filters: Filters) -> float:
-    count, channels = filters.weights.shape[:2]
-    writes, taps = math.ceil(count / 16) * 16, filters.weights[0, 0].size
+    count, channels = map(int, filters.weights.shape[:2])
+    writes, taps = math.ceil(count / 16) * 16, filters.taps
     if filters.is_depthwise:
         return writes * (0.1 + 0.012 * taps)
     return writes * (channels * taps / (150 if writes == 16 else 230) + 0.08) + 0.1 * channels
 
 
 def _integer_pixel(filters: Filters, reads: int, writes: int) -> float:
-    taps = filters.weights[0, 0].size
+    taps = filters.taps
     if filters.is_depthwise:
         return taps * (0.5 + 0.015 * writes) * (2 if writes % 16 else 1) + 0.03 * writes
     products = writes * taps * reads / filters.groups

@@ -90,9 +90,8 @@ class Search:
     def store(self, best: Attempt, layers: Sequence[Operation]) -> Attempt:
         """Hold the other layers' weights in int8 too: all, or the larger half, or quarter."""
         sizes = {each: each.filters.weights.size for each in layers if each.filters}
-        rest = sorted(
-            (each for each in sizes if each not in best.computed), key=lambda x: -sizes[x]
-        )
+        rest = [each for each in sizes if each not in best.computed]
+        rest.sort(key=sizes.__getitem__, reverse=True)
         tolerated = min(1, best.noise + _STORAGE_SHARE**2) if best.computed else 1
         for count in dict.fromkeys(math.ceil(len(rest) / part) for part in (1, 2, 4)):
             if sum(sizes[each] for each in rest[:count]) < _WORTH_STORING * sum(sizes.values()):

@@ -44,7 +44,7 @@ def _passed_back(each: Operation, result: Array, seen: Observed) -> Iterator[Arr
         channels, passed = x.fixed(1), result
         if filters := each.filters:
             kernels = filters.weights.reshape(
-                filters.groups, -1, channels // filters.groups, filters.weights[0, 0].size
+                filters.groups, -1, channels // filters.groups, filters.taps
             )
             squares = np.einsum("gfct,gfct->gfc", kernels, kernels)
             passed = (squares * result.reshape(filters.groups, -1, 1)).sum(axis=1).ravel()

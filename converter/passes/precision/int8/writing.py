@@ -98,9 +98,10 @@ class _Writer:
             self.integers[y].shape = ir.Shape([y.shape[0], self.widths[y], *y.shape[2:]])
             unpadded = self.integer(y, y.fixed(1))
             results[y] = _scaled(_dequantize(unpadded, grid), 1 / grid.gains)
-            for reader in self.floats[str(y.name)].consumers():
-                if reader.op_type == "Shape":
-                    reader.replace_input_with(0, unpadded)
+            for value in (y, each.before_activation):  # a size needs no float32 values
+                for reader in self.floats[str(value.name)].consumers():
+                    if reader.op_type == "Shape":
+                        reader.replace_input_with(0, unpadded)
         for y, new in results.items():  # pruning leaves those that a float32 node reads
             old = self.floats[str(y.name)]
             old.replace_all_uses_with(new, replace_graph_outputs=True)
