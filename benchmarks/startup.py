@@ -24,6 +24,7 @@ model(sys.argv[3])"""
 
 def seconds(line: list[object], cache: Path) -> float:
     env = os.environ | {"ORTOPS_CACHE": "on", "ORTOPS_CACHE_DIR": str(cache)}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled
     env.setdefault("ORT_DISABLE_TELEMETRY", "1")
     start = time.perf_counter()
     subprocess.run(list(map(str, line)), env=env, cwd=cache.parent, check=True, capture_output=True)

@@ -127,4 +127,4 @@ def best_classes(scores: Array, count: int | None) -> Array:
     if count is None or count >= len(scores):
         return costs.argsort(kind="stable")
     (close,) = (~(costs > np.partition(costs, count - 1)[count - 1])).nonzero()
-    return close.take(costs[close].argsort(kind="stable")[:count])
+    return np.asarray(close[costs[close].argsort(kind="stable")[:count]])

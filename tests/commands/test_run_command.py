@@ -153,3 +153,9 @@ def test_a_missing_device_is_an_error():
     listed = json.loads(command("devices", "--json").stdout)
     assert {"cpu", "cuda:0", "webgpu"} <= {row["backend"] for row in listed}
     assert "cuda:99" in command("run", *YOLO, PICTURE, "--device", "cuda:99", status=1).stderr
+
+
+def test_clashing_runtimes_get_their_repair_command(monkeypatch):
+    monkeypatch.setattr("ortops.installation.runtime_clash", lambda: "to repair this, run: X")
+    assert "run: X" in command("devices").stderr
+    assert "run: X" in command("run", *YOLO, PICTURE, "--device", "cuda:99", status=1).stderr
