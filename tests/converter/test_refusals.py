@@ -233,7 +233,7 @@ def test_limits(text, cause):
 
 @pytest.mark.parametrize(
     "option",
-    [{"target": "gpu"}, {"tune": "gpu"}, {"precision": "int4"}, {"opset": 12}, {"opset": 99}],
+    [{"target": "gpu"}, {"tune": "tpu"}, {"precision": "int4"}, {"opset": 5}, {"opset": 99}],
 )
 def test_bad_options(option):
     assert refusal(*YOLO, **option).startswith(f"{next(iter(option))} must")
