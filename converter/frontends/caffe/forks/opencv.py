@@ -13,6 +13,7 @@ from ortops.converter.frontends.blocks.resampling import (
 )
 from ortops.converter.frontends.caffe.definition import ANY_BLOCK
 from ortops.converter.frontends.caffe.layers.activations import prelu
+from ortops.converter.frontends.caffe.layers.arithmetic import bias
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.dialects import Clues, never
 from ortops.converter.frontends.common.parameters import Amount, Count, Positive
@@ -100,6 +101,11 @@ def clip(x: Tensor, *, min_value: float = 0.0, max_value: float = 6.0) -> Tensor
 @opencv_layer("ChannelsPReLU")
 def channels_prelu(layer: LayerContext, x: Tensor) -> Tensor:
     return prelu(layer, x, channel_shared=[*map(math.prod, layer.stored_shapes)] == [1])
+
+
+@opencv_layer("Shift")
+def shift(layer: LayerContext, x: Tensor) -> Tensor:
+    return bias(layer, x)
 
 
 @opencv_layer("Softmax")
