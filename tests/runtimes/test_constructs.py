@@ -53,6 +53,16 @@ def test_picking_channels_and_pixels(toolchain, name):
     assert toolchain.disagreement(model, [noise(1, 3, 8, 12)]) <= 1
 
 
+@within("rknn litert ncnn opencv4")
+def test_oversized_and_overhanging_pools(toolchain):
+    pools = "[maxpool] size=13 stride=1", "[local_avgpool] size=2 stride=2"
+    definition = cfg(CONVOLUTION % (4, 1, 1), *pools, shape=(3, 11, 11))
+    model = ortops.convert(definition, weights_for(definition), target="standard")
+    x = noise(1, 3, 11, 11) ** 9  # so that few pixels stand out
+    close(run(model, x)[0], run(ortops.convert(definition, weights_for(definition)), x)[0])
+    assert toolchain.disagreement(model, [x]) <= 1
+
+
 def convolution(name, bottom="data"):
     settings = "convolution_param { num_output: 3 kernel_size: 1 bias_term: false }"
     return layer("Convolution", name, bottom, extra=settings)

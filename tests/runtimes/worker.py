@@ -155,18 +155,13 @@ def litert(feeds, outputs):
     # It fetches these pictures unless it finds them. It only uses them to check its own layouts.
     pictures = np.random.default_rng(0).random((20, 128, 128, 3), np.float32)
     np.save("calibration_image_sample_data_20x128x128x3_float32.npy", pictures)
-    onnx2tf.convert(MODEL, output_folder_path="litert", non_verbose=True)
-    model = Interpreter("litert/model_float32.tflite")
-    model.allocate_tensors()
+    onnx2tf.convert(MODEL, output_folder_path="litert", output_signaturedefs=True, non_verbose=True)
+    model = Interpreter("litert/model_float32.tflite").get_signature_runner()
 
     def run(feeds):
-        for entry, x in zip(model.get_input_details(), feeds.values(), strict=True):
-            nhwc = x.ndim == 4 and x.dtype == np.float32
-            model.set_tensor(entry["index"], np.moveaxis(x, 1, -1) if nhwc else x)
-        model.invoke()
-        # Their names end in their places among the outputs.
-        entries = sorted(model.get_output_details(), key=lambda e: (len(e["name"]), e["name"]))
-        return [model.get_tensor(entry["index"]) for entry in entries]
+        nhwc = {name: np.moveaxis(x, 1, -1) if x.ndim == 4 else x for name, x in feeds.items()}
+        results = model(**nhwc)
+        return [results[name] for name in outputs]
 
     return run
 

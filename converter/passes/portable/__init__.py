@@ -11,6 +11,7 @@ PORTABLE = (
     arithmetic.selu_as_elu,
     arithmetic.store_cast_bytes_as_halves,
     pools.pad_max_pools_evenly,
+    pools.chain_oversized_max_pools,
     pools.pad_before_averaging,
     movement.cast_before_transposing,
     movement.unsqueeze_one_axis_at_a_time,

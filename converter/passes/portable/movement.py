@@ -90,7 +90,7 @@ def shuffle_in_four_axes(node: ir.Node) -> Tensor | None:
 
 @node_pass
 def flatten_cubes_in_three_axes(node: ir.Node) -> Tensor | None:
-    """onnx2tf tells NCHW from NHWC by the shape, which it cannot where all three sizes are equal."""
+    """onnx2tf tells NCHW from NHWC by the shape, which fails where three sizes are equal."""
     mover = private_producer(node.inputs[0]) if node.op_type in ("Flatten", "Reshape") else None
     if mover is None or not is_channels_last(mover) or not is_map(x := mover.inputs[0]):
         return None

@@ -1,4 +1,4 @@
-"""Pools whose padding is uneven, or counts in an average."""
+"""Pools whose padding is uneven or counts in an average, or whose window exceeds the map."""
 
 import numpy as np
 import onnx_ir as ir
@@ -19,13 +19,8 @@ def pad_max_pools_evenly(node: ir.Node) -> Tensor | None:
     x = operand(node)
     if max(window.dilations) > 1:
         return None
-    # Windows that fitted within even padding, or whose overhang is just what rounding up adds.
-    even = Window(window.kernel, window.strides, window.before)
-    sizes = [size for size in x.sizes[2:] if size is not None]
-    for ceil_mode in (0, 1) if len(sizes) == 2 else ():
-        rounded = [size + ceil_mode * (window.strides[a] - 1) for a, size in enumerate(sizes)]
-        if all(even.positions(a, rounded[a]) == window.positions(a, sizes[a]) for a in (0, 1)):
-            return copy(node, x, pads=even.pads, **({"ceil_mode": 1} if ceil_mode else {}))
+    if (even := _evenly_padded(node, window)) is not None:
+        return even
     # Repeating the edge leaves each maximum alone, and the range that an NPU quantizes too.
     edged = op.Pad(x, [0, 0, *window.before, 0, 0, *window.after], mode="edge")
     return copy(node, edged, pads=[0] * 4)
@@ -41,6 +36,8 @@ def pad_before_averaging(node: ir.Node) -> Tensor | None:
         return copy(node, pad(x, window.before, window.after), pads=[0] * 4) if counted else None
     if not counted and None in x.sizes[2:]:
         return None
+    if not counted and (even := _evenly_padded(node, window)) is not None:
+        return even
     # RKNN fails on an uneven Pad before a pool.
     weights = np.full((x.fixed(1), 1, *window.kernel), 1 / np.prod(window.kernel), np.float32)
     y = op.Conv(x, weights, group=x.fixed(1), **window.attributes)
@@ -48,6 +45,36 @@ def pad_before_averaging(node: ir.Node) -> Tensor | None:
         return y
     rows, columns = (_share_inside(window, axis, x.fixed(2 + axis)) for axis in (0, 1))
     return y * (1 / np.outer(rows, columns))[None, None]
+
+
+@node_pass
+def chain_oversized_max_pools(node: ir.Node) -> Tensor | None:
+    """RKNN is wrong where a window is wider than the map, as in SPP on small pictures."""
+    if (window := window_of(node, "MaxPool")) is None or None in (x := operand(node)).sizes[2:]:
+        return None
+    radius, side = window.before[0], min(x.fixed(2), x.fixed(3))
+    if window != Window.square(2 * radius + 1, pad=radius) or not 3 <= side <= 2 * radius:
+        return None
+    while radius:
+        step = min(radius, (side - 1) // 2)
+        x = op.MaxPool(x, **Window.square(2 * step + 1, pad=step).attributes)
+        radius -= step
+    return x
+
+
+def _evenly_padded(node: ir.Node, window: Window) -> Tensor | None:
+    """Pool over the same windows with the start's padding at both ends, rounding down or up."""
+    x, even = operand(node), Window(window.kernel, window.strides, window.before)
+    if any(size is None or size + even.spare(axis) < 0 for axis, size in enumerate(x.sizes[2:])):
+        return None
+    for ceil_mode in 0, 1:
+        if all(
+            even.positions(axis, x.fixed(2 + axis) + ceil_mode * (stride - 1))
+            == window.positions(axis, x.fixed(2 + axis))
+            for axis, stride in enumerate(window.strides)
+        ):
+            return copy(node, x, pads=even.pads, **({"ceil_mode": 1} if ceil_mode else {}))
+    return None
 
 
 def _share_inside(window: Window, axis: int, size: int) -> Array:
