@@ -1,6 +1,6 @@
 """Time ortops.dnn beside OpenCV 4: start-up, reloading, a steady loop, stalls and memory.
 
-    python benchmarks/dnn.py [DEFINITION WEIGHTS SIZE]... [--only nets|video]
+    python benchmarks/dnn.py [DEFINITION WEIGHTS SIZE]... [--only imports|nets|video]
 
 The video loop runs the first net on every frame, at a size that changes twice, and the other nets
 on a batch of one to three faces. Without arguments it takes the sample models. Each figure is
@@ -8,6 +8,7 @@ the best of its rounds.
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -26,6 +27,13 @@ DEFAULT = [
     *(SAMPLES / "shapes-yolo.cfg", SAMPLES / "shapes-yolo.weights", 128),
 ]
 RUNTIMES = "ortops", "ortops", "opencv"  # the first fills the cache
+IMPORTS = {  # what a start cannot do without, each on top of those before
+    "NumPy and cv2": "import cv2",
+    "ONNX Runtime": "import onnxruntime",
+    "ortops.dnn": "import ortops.dnn",
+    "onnx (first start)": "import onnx",
+    "the converter for Caffe (first start)": "from ortops.converter import caffe_layer",
+}
 
 PRELUDE = """
 import json, sys, time
@@ -75,13 +83,21 @@ print(json.dumps([worst, peak / (2**20 if sys.platform == "darwin" else 2**10)])
 """
 
 
-def process(code: str, runtime: str, models: list[Any], cache: str) -> tuple[float, Any]:
+def python(code: str, *arguments: str, **variables: str) -> tuple[float, bytes]:
     """Return a new interpreter's seconds from start to exit, and what it prints."""
-    command = [sys.executable, "-W", "ignore", "-c", PRELUDE + code, runtime, json.dumps(models)]
-    env = os.environ | {"ORTOPS_CACHE": "on", "ORTOPS_CACHE_DIR": cache}
+    command = [sys.executable, "-W", "ignore", "-c", code, *arguments]
+    # An installed package has its byte code.
+    env = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONDONTWRITEBYTECODE": ""} | variables
     start = time.perf_counter()
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=env).stdout
-    return time.perf_counter() - start, json.loads(output)
+    return time.perf_counter() - start, output
+
+
+def process(code: str, runtime: str, models: list[Any], cache: str) -> tuple[float, Any]:
+    seconds, output = python(
+        PRELUDE + code, runtime, json.dumps(models), ORTOPS_CACHE="on", ORTOPS_CACHE_DIR=cache
+    )
+    return seconds, json.loads(output)
 
 
 def beside(ours: float, theirs: float) -> str:
@@ -110,18 +126,25 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("models", nargs="*", default=DEFAULT)
-    parser.add_argument("--only", choices=["nets", "video"])
+    parser.add_argument("--only", choices=["imports", "nets", "video"])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     given = iter(map(str, arguments.models))
     models = [[*files, int(size)] for *files, size in zip(given, given, given, strict=True)]
     console = Console(width=150)
-    if arguments.only != "video":
+    if arguments.only in (None, "imports"):
+        table = Table("A process that only imports, in addition", "ms")
+        programs = list(itertools.accumulate(f"{line}\n" for line in IMPORTS.values()))
+        times = [[python(code)[0] for code in programs] for _ in range(arguments.rounds)]
+        for name, *seconds in zip(IMPORTS, *times, strict=True):
+            table.add_row(name, f"{min(seconds) * 1e3:.0f}")
+        console.print(table)
+    if arguments.only in (None, "nets"):
         table = Table("ms, ortops / OpenCV", "first start", "later starts", "reload", "frame")
         for model in models:
             table.add_row(*net_row(model, arguments.rounds))
         console.print(table)
-    if arguments.only != "nets":
+    if arguments.only in (None, "video"):
         table = Table("Video loop", "worst frame / usual", "peak MB")
         rounds = [video_round(models) for _ in range(arguments.rounds)]
         for name, *results in zip(("first start", "later start", "OpenCV"), *rounds, strict=True):

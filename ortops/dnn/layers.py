@@ -61,7 +61,8 @@ class LayeredNet:
     def _checked(self, layer: int | str) -> int:
         if isinstance(layer, str):
             return 0 if layer == _INPUT_LAYER else self._id(layer, NOT_FOUND)
-        if layer not in range((last := len(self._table.rows)) + 1):
+        last = len(self._table.rows)
+        if np.ndim(layer) or layer not in range(last + 1):
             raise error(f"no layer has the id {layer}; the ids go up to {last}", code=NOT_FOUND)
         return int(layer)
 
@@ -96,6 +97,7 @@ class LayeredNet:
     def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
         return tuple(sorted(self._registered_outputs) or self._table.unconnected)
 
+    @opencv.none_is_default
     def getParam(self, layer: int | str = "", numParam: int = 0, *, layerName: str = "") -> Array:
         blobs = self._blobs(self._checked(layerName or layer))
         return blobs[_slot(blobs, numParam)].copy()
@@ -268,6 +270,15 @@ class Layer:
             with opencv.refusals_as_errors():
                 self._net._source.set_blobs(self._number, arrays)
             self._net._changed()
+
+    # What every `cv2.Algorithm` has.
+    def clear(self) -> None: ...
+
+    def empty(self) -> bool:
+        return False
+
+    def getDefaultName(self) -> str:
+        return "my_object"
 
     def outputNameToIndex(self, outputName: str) -> int:
         if self._number:  # as in OpenCV, only the input layer knows names

@@ -48,6 +48,7 @@ class Model(ABC):  # noqa: B024  (for its subclass hook)
         native = opencv.NAMES.get(cls.__name__) if cls in ALL else None
         return True if native and issubclass(other, native) else NotImplemented
 
+    @opencv.none_is_default
     def setInputParams(
         self,
         scale: float = 1.0,
@@ -151,6 +152,7 @@ class SegmentationModel(Model):
 
 
 class KeypointsModel(Model):
+    @opencv.none_is_default
     def estimate(self, frame: Array, thresh: float = 0.5) -> Array:
         """Return the peak of each map but the last, or (-1, -1) where it is too low."""
         output = self._only_output(frame := opencv.on_host(frame))
@@ -178,6 +180,7 @@ class DetectionModel(Model):
     def getNmsAcrossClasses(self) -> bool:
         return self._across_classes
 
+    @opencv.none_is_default
     def detect(
         self, frame: Array, confThreshold: float = 0.5, nmsThreshold: float = 0.0
     ) -> tuple[Any, Any, Any]:

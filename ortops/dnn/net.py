@@ -47,6 +47,7 @@ class Net(LayeredNet, ABC):
     def readFromModelOptimizer(*args: Any, **kwargs: Any) -> Any:
         return opencv.native("Net").readFromModelOptimizer(*args, **kwargs)
 
+    @opencv.none_is_default
     def setInput(
         self, blob: Any, name: str = "", scalefactor: float = 1.0, mean: Any = None
     ) -> None:
@@ -54,10 +55,11 @@ class Net(LayeredNet, ABC):
         name, blob = self._input(name), opencv.on_host(blob)
         if self._quantization and self._quantization.int8_inputs:
             blob = self._quantization.inputs[name].decode(np.asarray(blob))
-        values = np.array(blob, np.float32, order="C")
-        if not values.ndim or not values.size:
-            text = f"the input {name!r} must be an array with values, not {blob!r}"
+        blob = np.asarray(blob)
+        if not blob.ndim or not blob.size or blob.dtype.kind not in "biuf":
+            text = f"the input {name!r} must be an array of numbers, not {blob!r:.80}"
             raise error(text, code=ASSERTION)
+        values = np.array(blob, np.float32, order="C")
         if mean is not None:  # as in OpenCV, channels that it leaves out keep their values
             for channel, value in zip(np.moveaxis(values, 1, 0), np.ravel(mean), strict=False):
                 channel -= value
@@ -73,7 +75,9 @@ class Net(LayeredNet, ABC):
         `(outBlobNames, outputBlobs)` gives the first output of each layer.
         """
         first = args[0] if args else kwargs.get("outBlobNames", kwargs.get("outputName"))
-        if len(args) + len(kwargs) > 2 or kwargs.keys() - _FORWARD_KEYWORDS:
+        first = first.decode() if isinstance(first, bytes) else first
+        unfit = not isinstance(first, Iterable | None)
+        if unfit or len(args) + len(kwargs) > 2 or kwargs.keys() - _FORWARD_KEYWORDS:
             raise error(
                 "forward takes a layer's name, or a list of names", code=opencv.BAD_ARGUMENT
             )
@@ -198,6 +202,8 @@ class Net(LayeredNet, ABC):
     def enableFusion(self, fusion: bool) -> None: ...
 
     def enableWinograd(self, useWinograd: bool) -> None: ...
+
+    def enableTF32(self, useTF32: bool) -> None: ...
 
     def setHalideScheduler(self, scheduler: str) -> None: ...
 

@@ -1,11 +1,15 @@
 """The OpenCV beside us, if there is one."""
 
 import contextlib
+import functools
+import inspect
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ortops.errors import ConversionError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 cv2: Any
 try:
@@ -68,6 +72,22 @@ def passes_for_native() -> Any:
         return NAMES.get(type(self).__name__, type(self)) if ours else type(self)
 
     return property(pretended)
+
+
+def none_is_default(method: Function) -> Function:
+    """OpenCV's bindings take None for an optional argument that is left out."""
+
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if all(value is not None for value in (*args, *kwargs.values())):
+            return method(*args, **kwargs)
+        bound = inspect.signature(method).bind(*args, **kwargs)
+        for name, parameter in bound.signature.parameters.items():
+            if bound.arguments.get(name) is None and parameter.default is not parameter.empty:
+                bound.arguments[name] = parameter.default
+        return method(*bound.args, **bound.kwargs)
+
+    return cast("Function", call)
 
 
 def is_umat(value: object) -> bool:

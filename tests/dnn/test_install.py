@@ -187,3 +187,16 @@ def test_exec_runs_a_program_and_its_workers_unedited(program, first, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env)
     assert (done.returncode, done.stderr) == (7, "")
     assert done.stdout.split() == ["--help", "kept", *["ortops.dnn.readers", "conv_0"] * 2]
+
+
+@pytest.mark.parametrize(("files", "framework"), [(SSD, "caffe"), (YOLO, "darknet")])
+def test_a_first_start_imports_only_its_own_front_end(files, framework):
+    program = """
+import json, sys, numpy
+from ortops import dnn
+net = dnn.readNet(*sys.argv[1:])
+net.setInput(numpy.zeros((1, 3, 128, 128)))
+net.forward()
+print(json.dumps([name.split(".")[-2] for name in sys.modules if name.endswith(".forks")]))
+"""
+    assert python(program, *files, ORTOPS_CACHE="off") == [framework]

@@ -87,3 +87,11 @@ def test_umat_frames(picture, same):
     same(ours.detect(frame), theirs.detect(picture))
     ours, theirs = both("SegmentationModel")
     same(ours.segment(frame).get(), theirs.segment(picture))
+
+
+def test_none_stands_for_the_default(picture, same):
+    ours, theirs = (m.DetectionModel(*map(str, SSD)) for m in (dnn, cv2.dnn))
+    for model in ours, theirs:
+        model.setInputParams(None, (128, 128), mean=None, swapRB=None)
+    same(found := ours.detect(picture, None, None), theirs.detect(picture, None, None))
+    assert len(found[0])

@@ -318,3 +318,16 @@ def test_a_misspelt_key_warns_each_net_once():
             for side in 4, 5:
                 fed([net], noise(1, 3, side, side))[0].forward()
         assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_loosely_typed_arguments_mean_what_they_do_in_opencv(same):
+    results = []
+    for module in dnn, cv2.dnn:
+        net = module.readNet(*map(str, SSD))
+        for call, argument in (net.setInput, "text"), (net.forward, 0), (net.getLayer, np.ones(1)):
+            with pytest.raises(cv2.error):
+                call(argument)
+        net.setInput(noise(1, 3, 128, 128), None, None, None)
+        first = net.getLayer(1)
+        results.append((net.forward(first.name.encode()), net.getParam(1, None), first.empty()))
+    same(*results)
