@@ -143,7 +143,7 @@ def test_the_newest_opset_works_or_the_refusal_names_one_that_does():
 def test_the_extensions_are_not_needed(monkeypatch):
     monkeypatch.setattr(extensions, "installed", lambda: False)
     monkeypatch.setattr(extensions, "add_library", None)
-    assert quantized_layers(int8(OTHERS, *YOLO))
+    assert quantized_layers(int8(OTHERS, *YOLO, target="standard"))
 
 
 def test_a_net_that_bears_no_int8_is_refused_and_nothing_is_written(tmp_path):

@@ -38,14 +38,9 @@ def run(
     lent = {}
     for name, value in part.graph.initializers.items():
         if (tensor := value.const_value) is not None and tensor.size > _WORTH_LENDING:
-            lent[name] = OrtValue.ortvalue_from_numpy(np.ascontiguousarray(tensor.numpy()))
+            lent[name] = OrtValue.ortvalue_from_numpy(array := np.ascontiguousarray(tensor.numpy()))
             value.const_value = ir.ExternalTensor(
-                "lent",
-                0,
-                tensor.nbytes,
-                tensor.dtype,
-                shape=ir.Shape(tensor.shape.numpy()),
-                name=name,
+                "lent", 0, array.nbytes, tensor.dtype, shape=ir.Shape(array.shape), name=name
             )
     options.add_external_initializers(list(lent), list(lent.values()))
     try:

@@ -22,6 +22,7 @@ from ortops.converter.conversion import Conversion
 from ortops.converter.graph import Array, building
 from ortops.converter.graph.rewriting import apply, drop_identities
 from ortops.converter.passes.cpu.lrn import expand_lrn
+from ortops.converter.passes.cpu.padding import pad_channels
 from ortops.converter.passes.cpu.pools import cascade_pools, pool_early
 from ortops.converter.passes.cpu.powers import expand_powers
 from ortops.converter.passes.cpu.subsampling import subsample_early
@@ -36,7 +37,15 @@ from ortops.errors import ConversionError
 log = logging.getLogger("ortops")
 
 # Tuning leaves integers alone, so those of its rewrites that pay on them come first.
-_TUNING = (subsample_early, cascade_pools, drop_identities, pool_early, expand_lrn, expand_powers)
+_TUNING = (
+    subsample_early,
+    cascade_pools,
+    drop_identities,
+    pool_early,
+    pad_channels,  # which needs whole stretches of float32, before any border cuts them
+    expand_lrn,
+    expand_powers,
+)
 
 
 def to_int8(

@@ -58,13 +58,16 @@ class Placement:
                 continue
             nodes = {node for each in users for node in each.nodes}
             inside = is_private(x, nodes) and x.producer() in nodes
-            price = 1 if portable else 3 * _NODE + _CROSSING * seen[x].size
+            is_ragged = x.rank == 4 and x.fixed(1) > 4 and x.fixed(1) % 8 > 0
+            price = 1 if portable else 3 * _NODE + (_CROSSING + 2 * is_ragged) * seen[x].size
             self.borders.append((users if inside else [*users, None], price))
 
     def choose(self, penalties: Mapping[Tensor, float] = {}) -> list[Operation]:
         """A penalty is paid if any operation uses its tensor as integers."""
         rounded = [([*self.users[x], None], price) for x, price in penalties.items()]
-        chosen = best_subset(self.gains, [*self.borders, *rounded])
+        # Penalties scatter the choice, and scattered borders also break up the float32 layout.
+        borders = [(group, price * (2 if penalties else 1)) for group, price in self.borders]
+        chosen = best_subset(self.gains, [*borders, *rounded])
         return [each for each in self.operations if each in chosen]
 
     def within(self, noises: Mapping[Tensor, float], budget: float) -> list[Operation]:
