@@ -110,7 +110,7 @@ def test_wide_layers_compute_in_int8_and_narrow_ones_are_only_stored_in_it():
 
 
 def test_a_sensitive_layer_stays_in_float():
-    net = stack(*[1] * 9)
+    net = stack(*[1] * 14)
     # Two channels that differ little, and a reader that takes their difference.
     writer, reader = (net["blobs"][name][0] for name in ("conv3", "conv4"))
     writer[1] = writer[0] + writer[1] / 200
