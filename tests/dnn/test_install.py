@@ -192,11 +192,11 @@ def test_exec_runs_a_program_and_its_workers_unedited(program, first, tmp_path):
 @pytest.mark.parametrize(("files", "framework"), [(SSD, "caffe"), (YOLO, "darknet")])
 def test_a_first_start_imports_only_its_own_front_end(files, framework):
     program = """
-import json, sys, numpy
+import sys, numpy
 from ortops import dnn
 net = dnn.readNet(*sys.argv[1:])
 net.setInput(numpy.zeros((1, 3, 128, 128)))
 net.forward()
-print(json.dumps([name.split(".")[-2] for name in sys.modules if name.endswith(".forks")]))
+print(*[name.split(".")[-2] for name in sys.modules if name.endswith(".forks")])
 """
-    assert python(program, *files, ORTOPS_CACHE="off") == [framework]
+    assert python(program, *files, ORTOPS_CACHE="off") == framework

@@ -328,6 +328,7 @@ def test_loosely_typed_arguments_mean_what_they_do_in_opencv(same):
             with pytest.raises(cv2.error):
                 call(argument)
         net.setInput(noise(1, 3, 128, 128), None, None, None)
-        first = net.getLayer(1)
-        results.append((net.forward(first.name.encode()), net.getParam(1, None), first.empty()))
+        first = next(filter(lambda each: each.blobs, map(net.getLayer, net.getLayerNames())))
+        last = net.getLayerNames()[-1].encode()
+        results.append((net.forward(last).shape, net.getParam(first.name, None), first.empty()))
     same(*results)
