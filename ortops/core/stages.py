@@ -26,6 +26,7 @@ def table_stage(level: int) -> str:
 def read_table(table: npt.NDArray[Any], most: int | None) -> npt.NDArray[Any] | None:
     """Return a picture's best `most` rows of corners, score and class, or None if in doubt.
 
+    `most` must be the `keep_top_k` that the table was built for.
     A table is [8, candidates], best first: those six, with a score of 0 for what fails, and
     whether the candidate survives after the last round of suppression and after the one before.
     """

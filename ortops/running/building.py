@@ -73,11 +73,14 @@ def build_for_gpu(recipe: Recipe, tune: Tune, *, staged: bool = False) -> Built:
         if not detects:
             raise
         return build(recipe, tune)  # each class has its own boxes; any other cause will show again
+    if detects:  # a table of candidates must be built for the number of rows that is read from it
+        rule = conversion.decoding.suppression
+        most = min(filter(None, (facts.most, rule.get("keep_top_k"))), default=None)
+        conversion.decoding = replace(conversion.decoding, suppression={**rule, "keep_top_k": most})
+        facts = replace(facts, most=most)
     whole = _whole(conversion, model, facts)
     if staged and not has_external_data(model) and (cut := cuda_stages(conversion)):
-        stages, symbol = cut
-        limits = facts.most, conversion.decoding.suppression.get("keep_top_k")
-        facts = replace(whole.facts, most=min(filter(None, limits), default=None))
+        (stages, symbol), facts = cut, whole.facts
         if symbol:
             facts = replace(facts, batch_symbol=symbol, shares_batch=True)
         return Built(stages, facts, conversion.files)

@@ -8,7 +8,7 @@ import pytest
 from nets import PICTURE, SSD, YOLO, caffemodel, command, layer, noise, prototxt
 
 import ortops
-from ortops.converter.passes.gpu import stages
+from ortops.converter.passes.gpu import candidates, stages
 from ortops.core.pictures import read_picture
 from ortops.running import devices
 from ortops.running.cuda import suppression
@@ -155,6 +155,16 @@ def test_bench(cuda, tmp_path):
             command("bench", *model, "--device", cuda, "--seconds", 0, "--json").stdout
         )
         assert report["device"] == "cuda:0" and report["latency_ms"]["median"] > 0
+
+
+def test_a_full_table_serves_only_for_its_best_rows(cuda, monkeypatch):
+    monkeypatch.setattr(candidates, "_FEW_SCORES", 0)
+    for module in stages, suppression:
+        monkeypatch.setattr(module, "TABLES", [(16, 8)])
+    settings = {"score_threshold": 0, "max_detections": 5}
+    got, want = (ortops.load(*YOLO, device=d, **settings)(ROLLED) for d in (cuda, "cpu"))
+    for one, other in zip(got, want, strict=True):
+        np.testing.assert_allclose(one.scores, other.scores, atol=0.01)
 
 
 def test_an_iterator_may_reuse_its_buffer(cuda):

@@ -98,6 +98,7 @@ def test_a_picture_is_transposed_once_and_last(channels, settings):
         {},
         {"distance_power": 0.6},
         {"background": 1, "top_k": 9, "keep_top_k": 20},
+        {"score_threshold": 0.1, "keep_top_k": 10},  # a full table will do
         {"first_label": 1, "iou_threshold": 0.0},
     ],
     ids=str,
@@ -115,7 +116,7 @@ def test_the_table_of_candidates_is_exact_or_in_doubt(rule, few, monkeypatch):
         scores = noise(1, 200, 3, seed=seed + 100, low=0, high=0.95 + seed / 300)
         table, exact = session.run(None, {"b": np.dstack([corner, corner + size]), "s": scores})
         if (rows := read_table(table[0], rule.keep_top_k)) is not None:
-            np.testing.assert_array_equal(rows, detection_rows([exact], 0.9))
+            np.testing.assert_array_equal(rows, detection_rows([exact], rule.score_threshold))
             sure += 1
     assert sure > 5
 

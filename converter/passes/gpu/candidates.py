@@ -18,6 +18,7 @@ from ortops.converter.graph.shapes import (
     expand,
     flatten,
     pad,
+    reduce,
     reshape,
     split,
     unsqueeze,
@@ -41,7 +42,7 @@ def candidate_table(
     if rule.background is not None:
         scores = scores * (labels != rule.background)
     passing = op.ThresholdedRelu(flatten(scores), alpha=float(rule.score_threshold))
-    ranked, pairs = _best(passing, length)
+    ranked, pairs = _best(passing, length, even_if_full=bool(rule.keep_top_k))
     rows = op.Div(pairs, classes)
     columns = pairs - rows * classes
     places = flatten(unsqueeze(rows * 4, 1) + np.arange(4)[:, None])
@@ -68,8 +69,11 @@ def _below(counts: Tensor, limit: int) -> Tensor:
     return op.HardSigmoid(counts, alpha=-1.0, beta=float(limit))
 
 
-def _best(scores: Tensor, length: int) -> tuple[Tensor, Tensor]:
-    """Return the best of [N, scores] and their places. Those that fail are 0."""
+def _best(scores: Tensor, length: int, *, even_if_full: bool) -> tuple[Tensor, Tensor]:
+    """Return the best of [N, scores] and their places. Those that fail are 0.
+
+    If more pass than fit, they are the very best only with `even_if_full`, which is slower.
+    """
     count = scores.sizes[1]
     if count is None or count < length:  # a fixed TopK needs that many
         ranked, places = top(pad(scores, [0], [length]), length)
@@ -77,13 +81,15 @@ def _best(scores: Tensor, length: int) -> tuple[Tensor, Tensor]:
     widths = [width for width in range(2, min(count // length, 256)) if not count % width]
     if not widths or count <= _FEW_SCORES:
         return top(scores, length)
-    # TopK's time grows with its input, so blocks that hold any candidate are found first.
-    # If there are more than this keeps, the table is full anyway.
+    # TopK's time grows with its input, so the blocks that hold them are found first.
     balanced = math.sqrt(count / length)  # both steps then read equally many
     width = min(widths, key=lambda each: abs(math.log(each / balanced)))
     blocks = reshape(scores, [scores.dims[0], count // width, width])
-    sums = flatten(op.MatMul(blocks, np.ones((width, 1), np.float32)))
-    _, chosen = op.several(2, "TopK", sums, [length], axis=1, sorted=0)
+    if even_if_full:
+        merit = reduce("Max", blocks, [2], keep=False)
+    else:
+        merit = flatten(op.MatMul(blocks, np.ones((width, 1), np.float32)))
+    _, chosen = op.several(2, "TopK", merit, [length], axis=1, sorted=0)
     places = flatten(unsqueeze(chosen * width, 2) + np.arange(width))
     ranked, among = top(op.GatherElements(scores, places, axis=1), length)
     return ranked, op.GatherElements(places, among, axis=1)
