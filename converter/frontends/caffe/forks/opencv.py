@@ -13,7 +13,6 @@ from ortops.converter.frontends.blocks.resampling import (
 )
 from ortops.converter.frontends.caffe.definition import ANY_BLOCK
 from ortops.converter.frontends.caffe.layers.activations import prelu
-from ortops.converter.frontends.caffe.layers.arithmetic import bias
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.dialects import Clues, never
 from ortops.converter.frontends.common.parameters import Amount, Count, Positive
@@ -105,7 +104,14 @@ def channels_prelu(layer: LayerContext, x: Tensor) -> Tensor:
 
 @opencv_layer("Shift")
 def shift(layer: LayerContext, x: Tensor) -> Tensor:
-    return bias(layer, x)
+    """Its blob spans as many leading axes as it has values for. The batch is one of them."""
+    count = math.prod(layer.stored_shapes[0]) if layer.stored_shapes else x.fixed(1)
+    sizes = [size or 1 for size in x.sizes]
+    axes = next((n for n in range(1, x.rank + 1) if math.prod(sizes[:n]) == count), None)
+    if axes is None:
+        raise ConversionError(f"its {count} values do not span the first axes of {x.shape}")
+    values = layer.weights(*(layer.stored_shapes or [(count,)])[0])
+    return x + values.reshape(*sizes[:axes], *[1] * (x.rank - axes))
 
 
 @opencv_layer("Softmax")
