@@ -59,11 +59,11 @@ def measure(case: Case) -> Times:
     expected = case.view(x).copy()
     for call in calls:
         check(case, call(), expected)
-    for _ in range(32):  # `auto` gets OpenCL ready, and makes its choice
+    for _ in range(20):  # `auto` gets OpenCL ready, and makes its choice
         case.run(x)
         for thread in set(threading.enumerate()) - {threading.current_thread()}:
             thread.join()
-    whole, *ours = medians(calls, 0.1)
+    whole, *ours = medians(calls, 0.06)
     return Times(whole, statistics.median(ticks) / cv2.getTickFrequency(), *ours)
 
 
