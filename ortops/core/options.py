@@ -217,9 +217,9 @@ def _settings(kind: Any, off: object) -> Any:
 
 def _labels(name: str, value: object) -> Path | bytes | tuple[str, ...]:
     if isinstance(value, str | os.PathLike) and is_data_file(Path(value)):
-        if (names := names_file(Path(value))) is None:
+        if (named := names_file(Path(value))) is None:
             raise ConversionError(f"{value}: this data file has no line 'names = ...'")
-        return names
+        return named
     if isinstance(value, str | os.PathLike | bytes):
         return value if isinstance(value, bytes) else Path(value)
     if isinstance(value, Mapping) and value.keys() == set(range(len(value))):

@@ -56,4 +56,5 @@ def _in_order(table: Array) -> Array:
     """Detections of nearly equal score may swap places, so sort them by position."""
     rows = table.reshape(-1, 7)
     rows = rows[(rows[:, 1] != -1) | (rows[:, 2] > 0)]  # without those that only fill it up
-    return rows[np.lexsort((rows[:, 3:] @ [1, 1.3, 1.7, 2.3], rows[:, 1], rows[:, 0]))]
+    order = np.lexsort((rows[:, 3:] @ [1, 1.3, 1.7, 2.3], rows[:, 1], rows[:, 0]))
+    return np.take(rows, order, axis=0)

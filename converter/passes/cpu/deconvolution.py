@@ -68,4 +68,4 @@ def _pays(conv: Convolution, taps: int) -> bool:
         return False
     used = math.prod(conv.kernel) / phases
     wasted: float = (taps * 1.1 - used) * len(conv.weights) / conv.groups
-    return used * _ADDING > 4 * cpu().reorder + wasted * cpu().product
+    return bool(used * _ADDING > 4 * cpu().reorder + wasted * cpu().product)

@@ -114,8 +114,8 @@ def _parts(
             tree, pjreddie = Tree(decoding.parents), "pjreddie" in conversion.dialects
             rows = [tree.one_class(head, threshold, pjreddie=pjreddie) for head in heads]
         parts = [_columns(head) for head in rows]
-        centre, size, scores = (concat([part[i] for part in parts], 1) for i in (0, 1, 3))
-        return corners(centre, size), scores, heads
+        centre, size, joined = (concat([part[i] for part in parts], 1) for i in (0, 1, 3))
+        return corners(centre, size), joined, heads
     if decoding.layout == "ultralytics":
         return *ultralytics.unpack(graph, values[str(outputs[0].name)]), outputs[:1]
     boxes, scores = values.get(str(decoding.boxes)), values.get(str(decoding.scores))

@@ -64,7 +64,7 @@ def arrange(conversion: Conversion, wanted: Arrangement | None, options: Options
     # Behind a table they keep their names, so that a reopened file can be suppressed anew.
     named = [outputs.get("boxes", boxes).name, scores.name]
     found = [None, None] if wanted.layout in ("raw", "ultralytics") else named
-    tables = [*decoding.detections, *([] if wanted.layout else [table.name])]
+    tables = [*decoding.detections, *([] if wanted.layout else [str(table.name)])]
     conversion.decoding = replace(decoding, boxes=found[0], scores=found[1], detections=tables)
     if wanted.rows:
         conversion.options["max_detections"] = wanted.rows

@@ -100,7 +100,9 @@ def append_decoder(conversion: Conversion) -> None:
     decoder.outputs.clear()
     decoder.initializers.clear()
     decoder.remove(nodes)
-    for item in (*nodes, *constants, *(value for node in nodes for value in node.outputs)):
+    made = [value for node in nodes for value in node.outputs]
+    named: list[ir.Node | ir.Value] = [*nodes, *constants, *made]
+    for item in named:
         item.name = f"decoder/{item.name}"
     for constant in constants:
         graph.register_initializer(constant)

@@ -21,7 +21,7 @@ _FED = {"mean": 0, "scale": 1 / 255, "channels": "rgb", "picture": "rgb"}
 def pack(graph: ir.Graph, boxes: Tensor, scores: Tensor, rule: Suppression) -> Tensor:
     """Its readers take each box's highest score, so a background's must be zero."""
     if rule.background is not None:
-        scores = scores * np.float32(np.arange(scores.fixed(2)) != rule.background)
+        scores = scores * (np.arange(scores.fixed(2)) != rule.background).astype(np.float32)
     (low, high), pixels = split(boxes, [2, 2], 2), _pixels(graph)
     columns = [(low + high) * (pixels * 0.5), (high - low) * pixels, scores]
     return transpose(concat(columns, 2), 0, 2, 1)

@@ -44,7 +44,7 @@ def pad_before_averaging(node: ir.Node) -> Tensor | None:
     if counted:
         return y
     rows, columns = (_share_inside(window, axis, x.fixed(2 + axis)) for axis in (0, 1))
-    return y * (1 / np.outer(rows, columns))[None, None]
+    return op.Mul(y, (1 / np.outer(rows, columns))[None, None])
 
 
 @node_pass
