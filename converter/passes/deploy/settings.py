@@ -14,15 +14,15 @@ from ortops.core.preprocess import Preprocess
 from ortops.errors import ConversionError
 
 _PLAIN = {"resize": "stretch", "channels": "bgr", "picture": "rgb", "align_corners": False}
-_COMMON = (
-    "  --mean 104,117,123                    most ImageNet classifiers, and VGG-SSD",
-    "  --mean 104,177,123                    the res10 face detector",
-    "  --mean 127.5 --scale 1/127.5          MobileNet-SSD",
-    "  --mean 103.94,116.78,123.68 --scale 0.017   MobileNet and DenseNet classifiers",
-    "  --scale 1/255                         pixels from 0 to 1",
-    "  --mean FILE.binaryproto               a mean picture",
-    "  --mean 0                              raw pixels from 0 to 255",
-)
+_COMMON = {
+    "--mean 104,117,123": "most ImageNet classifiers, and VGG-SSD",
+    "--mean 104,177,123": "the res10 face detector",
+    "--mean 127.5 --scale 1/127.5": "MobileNet-SSD",
+    "--mean 103.94,116.78,123.68 --scale 0.017": "MobileNet and DenseNet classifiers",
+    "--scale 1/255": "pixels from 0 to 1",
+    "--mean FILE.binaryproto": "a mean picture",
+    "--mean 0": "raw pixels from 0 to 255",
+}
 
 
 def settle(conversion: Conversion, preprocess: Preprocess) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def check_known(settings: Mapping[str, Any]) -> None:
     raise ConversionError(
         f"how were pictures fed to this net? {cause[0].upper()}{cause[1:]}. Look at its training "
         'file or demo, and give --mean and --scale, or preprocess={"mean": ..., "scale": ...}:',
-        *_COMMON,
+        *(f"  {flags:<43}{nets}" for flags, nets in _COMMON.items()),
     )
 
 
