@@ -8,12 +8,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """Return a sentence that offers the nearest known spellings, or nothing."""
     from difflib import get_close_matches
 
     spellings = {candidate.lower(): candidate for candidate in known}
-    nearest = get_close_matches(name.lower()[:200], spellings, n=3, cutoff=0.6)
+    nearest = get_close_matches(name.lower()[:200], spellings, n=3, cutoff=likeness)
     return f" Did you mean {' or '.join(repr(spellings[n]) for n in nearest)}?" if nearest else ""
 
 

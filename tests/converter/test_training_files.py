@@ -172,3 +172,22 @@ def test_one_file_of_the_two_runs_on_a_picture(tmp_path):
     (tmp_path / "snapshot").write_bytes(snapshot(pool))
     assert "shapes.png" in command("run", tmp_path / "snapshot", PICTURE).output
     assert "shapes.png" in command("run", YOLO[0], PICTURE, "--stand-in-weights", "--json").output
+
+
+def test_several_data_layers_for_training_only():
+    fields = "transform_param { crop_size: 4 } include { phase: TRAIN }"
+    pair = feed("data unused", fields), feed("right unused", fields)
+    inputs, outputs = overview(*pair, layer("Concat", "both", "data right"))
+    assert (list(inputs), outputs) == (["data", "right"], ["both"])
+
+
+def test_a_data_layers_regions_need_no_shape():
+    pool = layer("ROIPooling", "p", "data boxes", "p", "roi_pooling_param {pooled_h:2 pooled_w:2}")
+    inputs, _ = overview(feed("data boxes"), pool)
+    assert list(inputs["boxes"]) == ["R", 5]
+
+
+def test_an_input_layer_replaces_a_bare_input_line():
+    given = feed("data", "input_param { shape { dim: [1, 3, 4, 5] } }", "Input")
+    inputs, _ = overview('input: "data"', given, TRUNK)
+    assert list(inputs["data"]) == [1, 3, 4, 5]

@@ -4,12 +4,14 @@ from ortops.converter.frontends.blocks.convolution import per_group
 from ortops.converter.graph import Dim, Tensor, op
 from ortops.converter.graph.shapes import (
     INT64,
+    arange,
     cast,
     check_joinable,
     expand,
     flatten,
     nchw,
     reshape,
+    transpose,
     unsqueeze,
 )
 
@@ -24,6 +26,14 @@ def repeat_pixels(x: Tensor, rows: float, columns: float) -> Tensor:
         coordinate_transformation_mode="asymmetric",
         nearest_mode="floor",
     )
+
+
+def nearest(x: Tensor, height: Dim, width: Dim) -> Tensor:
+    """Whole numbers pick the pixels, since a rounded factor can pick a neighbour."""
+    dims = [*nchw(x)[:2], height, width]
+    for axis in (2, 3):
+        x = op.Gather(x, op.Div(arange(dims[axis]) * x.dims[axis], dims[axis]), axis=axis)
+    return x.shaped(dims)
 
 
 def bilinear(x: Tensor, height: Dim, width: Dim, *, align_corners: bool) -> Tensor:
@@ -50,6 +60,13 @@ def channels_to_pixels(x: Tensor, block: int, mode: str) -> Tensor:
     batch, _, height, width = nchw(x)
     dims = [batch, per_group(x.fixed(1), block * block), height * block, width * block]
     return op.DepthToSpace(x, blocksize=block, mode=mode).shaped(dims)
+
+
+def pixels_to_channels(x: Tensor, block: int) -> Tensor:
+    batch, channels, height, width = nchw(x)
+    rows, columns = height // block, width // block
+    blocks = reshape(x, [batch, channels, rows, block, columns, block])
+    return reshape(transpose(blocks, 0, 3, 5, 1, 2, 4), [batch, channels * block**2, rows, columns])
 
 
 def interpolate_at(x: Tensor, axis: int, places: Tensor) -> Tensor:

@@ -107,9 +107,11 @@ def region_shapes(
 ) -> dict[Blob, Shape]:
     """Fast R-CNN declares one dummy region, at times without its index, and is then fed many."""
     pools = (record for record in layers if "ROI" in record.type.upper())
-    declared = {blob: inputs.get(blob) or () for record in pools for blob in record.inputs[1:2]}
-    return {
-        blob: [*SIDE_SHAPES["rois"], *shape[2:]]
-        for blob, shape in declared.items()
-        if tuple(shape[:2]) in ((1, 4), (1, 5))
-    }
+    shapes: dict[Blob, Shape] = {}
+    for blob in (blob for record in pools for blob in record.inputs[1:2] if blob in inputs):
+        declared = tuple(inputs[blob] or ())
+        if declared in ((), (1, 1, 1, 5)):
+            shapes[blob] = SIDE_SHAPES["rois"]
+        elif declared[:2] in ((1, 4), (1, 5)):
+            shapes[blob] = [*SIDE_SHAPES["rois"], *declared[2:]]
+    return shapes

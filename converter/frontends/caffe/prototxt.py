@@ -63,7 +63,8 @@ class _Parser:
 
     def fail(self, expected: str) -> NoReturn:
         found = repr(self.token[:40]) if self.token else "the end of the file"
-        raise ConversionError(f"{self.file}:{self.line}: expected {expected}, found {found}")
+        hint = ". If it is a template, fill in its values first" * self.token.startswith(("$", "%"))
+        raise ConversionError(f"{self.file}:{self.line}: expected {expected}, found {found}{hint}")
 
     def message(self, closer: str) -> Fields:
         fields: Fields = {}

@@ -64,7 +64,8 @@ class Wiring:
         self.dummies: set[Blob] = set()  # inputs that DummyData stood for
         self.labels: set[Blob] = set()  # what a data layer gives beside the picture
         self.losses: set[str] = set()
-        self.training_feed: tuple[Record, Sequence[str]] | None = None
+        self.training_feeds: dict[str, tuple[Record, Sequence[str]]] = {}  # by their first top
+        self.bare_inputs: set[str] = set()  # what `input:` names without a shape
         self.stages: set[str] = set()
         self.broken_links = itertools.count()
         self.pictures: dict[Blob, dict[str, Any]] = {}  # each data layer's top and settings
@@ -80,6 +81,7 @@ class Wiring:
         rank = 5 if len(dims) == 5 * len(header.input) else 4  # C3D's blobs have five axes
         shapes += [dims[i : i + rank] for i in range(0, len(dims), rank)]
         self._add_inputs(record, header.input, shapes)
+        self.bare_inputs.update(() if shapes else header.input)
 
     def _add_inputs(self, record: Record, names: Sequence[str], shapes: Sequence[Shape]) -> None:
         shapes = [*shapes] * len(names) if len(shapes) == 1 else shapes
@@ -88,6 +90,9 @@ class Wiring:
                 record.says(f"it has {len(shapes)} shapes for the inputs {names}")
             )
         for position, name in enumerate(names):
+            if name in self.bare_inputs and not self.net.layers:  # Caffe drops such a line
+                self.bare_inputs.remove(name)
+                del self.net.inputs[self.latest.pop(name)]
             if not name or name in self.latest:
                 raise ConversionError(record.says(f"the input name {name!r} is empty or taken"))
             self.latest[name] = blob = Blob(name)
@@ -104,10 +109,11 @@ class Wiring:
         is_feed = training.feeds_data(record, common.bottom) and common.top
         if not training.in_test_phase(common.include, common.exclude, self.stages):
             if is_feed:
-                self.training_feed = record, common.top
+                self.training_feeds[common.top[0]] = record, common.top
             return
-        if self.training_feed and not self.latest and common.bottom:
-            self._add_feed(*self.training_feed)  # the file has a data layer for training only
+        if common.bottom and not self.latest:  # the file has data layers for training only
+            for feed, tops in self.training_feeds.values():
+                self._add_feed(feed, [t for t in tops if t == tops[0] or t not in self.latest])
         if kind == "Input":
             own = next(iter(blocks(fields, "input_param")), {})
             shapes = [shape.dim for shape in _strict(record, _Input, own).shape]

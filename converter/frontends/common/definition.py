@@ -82,7 +82,9 @@ class Definition(ABC):
     def bind(self, record: Record, rule: Rule) -> Binding:
         arguments, binder = self.read_fields(record, rule)
         if not (binder.problems or record.problems or rule.accepts(len(record.inputs))):
-            binder.problems.append(record.says(f"it cannot take {len(record.inputs)} inputs"))
+            hint = "; its module may hold another class of this name, which a plugin can add"
+            problem = f"it cannot take {len(record.inputs)} inputs"
+            binder.problems.append(record.says(problem + hint * record.type.startswith("Python:")))
         return Binding(rule, arguments, binder.problems, binder.warnings, binder.doubts)
 
     def role(self, record: Record) -> Role | None:

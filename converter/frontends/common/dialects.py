@@ -97,8 +97,8 @@ class Chooser:
         if own:
             return self.definition.bind(record, own)
         if not rules:
-            hint = suggestion(record.type, self.base.all_types) or " A plugin can add it."
-            return Binding(problems=[record.says(f"this layer type is not supported.{hint}")])
+            advice = _advice(record, self.base.all_types)
+            return Binding(problems=[record.says(f"this layer type is not supported.{advice}")])
         bind = functools.cache(lambda dialect: self.definition.bind(record, rules[dialect]))
         fitting = self._fitting(record, rules, bind)
         if len(fitting) > 1:
@@ -136,6 +136,18 @@ class Chooser:
             d: found for d, rule in rules.items() if rule.maybe and (found := rule.maybe(clues))
         }
         return {self.base: ""} | ({} if self.base in self.named else rivals)
+
+
+def _advice(record: Record, known: Sequence[str]) -> str:
+    """Offer a slip of the pen only: another fork's layer of a like name may compute otherwise."""
+    if record.type.lower() == "iplugin":
+        return (
+            " It marks where a TensorRT program puts its own code, and says nothing of the layer; "
+            "give the definition that this one was made from."
+        )
+    if record.type.startswith("Python:"):
+        return " Its code lies in a Python module, which is never run. A plugin can add it."
+    return suggestion(record.type, known, likeness=0.82) + " A plugin can add it."
 
 
 def _ambiguity(fitting: dict[Dialect, str]) -> str:

@@ -20,7 +20,7 @@ _FALLBACK_WORDS = ("relu", "default", "center")
 # What forks call the settings that change a layer's result, often without changing its weights.
 _FORKS_KEYS = re.compile(
     r"(?i)stride|kernel|k_?size|size_?[hwxyl]|pad|dilat|slope|eps$|epsilon|quant|weight_from"
-    r"|^(scale_?xy|mode|bilinear)$"
+    r"|^(scale_?xy|mode|bilinear|groups?|ceil_?mode|align_corners)$"
 )
 
 
@@ -96,6 +96,7 @@ class DarknetBinder(Binder):
 
     def unknown(self, key: str, line: int, hint: str) -> None:
         is_familiar = key.endswith("=") or (key == "pad" and "pool" in self.record.type)
+        is_familiar |= key.startswith("group") and word(self.record, key) == "1"
         if self.record.inputs and _FORKS_KEYS.search(key) and not is_familiar:
             text = f"Darknet ignores the key {key[:80]!r} here, but a fork may compute by it"
             self.doubts.append(self.record.says(text, line))

@@ -9,6 +9,7 @@ from ortops.converter.frontends.blocks import activations
 from ortops.converter.frontends.blocks.resampling import (
     channels_to_pixels,
     interpolate_at,
+    pixels_to_channels,
     unpool,
 )
 from ortops.converter.frontends.caffe.definition import ANY_BLOCK
@@ -26,7 +27,6 @@ from ortops.converter.graph.shapes import (
     nchw,
     reduce,
     reshape,
-    transpose,
 )
 from ortops.errors import ConversionError
 
@@ -162,11 +162,7 @@ def depth_to_space(x: Tensor, *, blocksize: Count, mode: Literal["DCR", "CRD"] =
 
 @opencv_layer("SpaceToDepth")
 def space_to_depth(x: Tensor, *, blocksize: Count) -> Tensor:
-    batch, channels, height, width = nchw(x)
-    rows, columns = height // blocksize, width // blocksize
-    blocks = reshape(x, [batch, channels, rows, blocksize, columns, blocksize])
-    dims = [batch, channels * blocksize**2, rows, columns]
-    return reshape(transpose(blocks, 0, 3, 5, 1, 2, 4), dims)
+    return pixels_to_channels(x, blocksize)
 
 
 @opencv_layer("MaxUnpool")

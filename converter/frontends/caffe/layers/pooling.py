@@ -91,17 +91,24 @@ def _require_same_windows(x: Tensor, whole: Window, clipped: Window) -> None:
 
 @caffe_layer("SPP")
 def spatial_pyramid(x: Tensor, *, pyramid_height: Count, pool: Method = Method.MAX) -> Tensor:
+    levels = pyramid_levels(x, pyramid_height, pool)
+    return levels[0] if pyramid_height == 1 else concat([flatten(level) for level in levels], 1)
+
+
+def pyramid_levels(x: Tensor, height: int, pool: Method, rows_only: bool = False) -> list[Tensor]:
+    """Pool into 1, 2, 4... bins a side."""
     batch, channels, *sizes = nchw(x)
-    if pool is Method.STOCHASTIC or pyramid_height > 16:
+    if pool is Method.STOCHASTIC or height > 16:
         raise ConversionError("it takes MAX or AVE, and up to 16 levels")
     kind, filling = ("Max", LOWEST) if pool is Method.MAX else ("Mean", 0.0)
     levels = []
-    for bins in (2**level for level in range(pyramid_height)):
-        kernel = [(size + bins - 1) // bins for size in sizes]
-        spare = [k * bins - size for k, size in zip(kernel, sizes, strict=True)]
+    for bins in (2**level for level in range(height)):
+        counts = [bins, x.fixed(3) if rows_only else bins]
+        kernel = [(size + n - 1) // n for size, n in zip(sizes, counts, strict=True)]
+        spare = [k * n - size for k, n, size in zip(kernel, counts, sizes, strict=True)]
         for k, s in zip(kernel, spare, strict=True):
             require(k * 2, s + 2, f"its input {x.shape} is too small for {bins} bins a side")
         padded = pad(x, [(s + 1) // 2 for s in spare], [s // 2 for s in spare], filling)
-        cells = reshape(padded, [batch, channels, bins, kernel[0], bins, kernel[1]])
+        cells = reshape(padded, [batch, channels, bins, kernel[0], counts[1], kernel[1]])
         levels.append(reduce(kind, cells, [3, 5], keep=False))
-    return levels[0] if pyramid_height == 1 else concat([flatten(level) for level in levels], 1)
+    return levels

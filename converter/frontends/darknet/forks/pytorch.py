@@ -145,6 +145,12 @@ def convolved(
     return convolve(x, kernel, shift, window, groups)
 
 
+def dense(layer: LayerContext, x: Tensor, width: int) -> Tensor:
+    """Apply a dense layer with a bias from a checkpoint."""
+    bias = unsaved(layer, width)
+    return op.Gemm(x, unsaved(layer, width, x.fixed(1)), bias, transB=1)
+
+
 def _mixed(layer: LayerContext, x: Tensor, fields: Block) -> Tensor:
     """MixConv: each size gets as many filters as gives it an equal share of the weights."""
     limits.check_parts(len(fields.size), "sizes")

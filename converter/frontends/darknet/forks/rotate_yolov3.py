@@ -55,10 +55,7 @@ def global_attention(layer: LayerContext, x: Tensor) -> Tensor:
     for window in (Window([1, 3], before=[0, 1]), Window([3, 1], before=[1, 0])):
         gate = pytorch.convolved(layer, gate, channels, window, True, groups=channels)
 
-    def dense(x: Tensor, width: int) -> Tensor:
-        bias = unsaved(layer, width)
-        return op.Gemm(x, unsaved(layer, width, x.fixed(1)), bias, transB=1)
-
+    dense = functools.partial(pytorch.dense, layer)
     return pytorch.excited(
         x * op.Sigmoid(gate),
         lambda means: op.Sigmoid(dense(activations.mish(dense(means, 4 * channels)), channels)),

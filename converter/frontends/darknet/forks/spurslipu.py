@@ -9,13 +9,15 @@ from dataclasses import replace
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
 from ortops.converter.frontends.common.parameters import Count
-from ortops.converter.frontends.darknet.forks import pytorch, ultralytics
+from ortops.converter.frontends.darknet.forks import halotrouvaille, pytorch, ultralytics
 from ortops.converter.frontends.darknet.weights import stream_of
 from ortops.converter.graph import Tensor, op
 from ortops.errors import ConversionError
 
 
 def _identified(definition: Definition) -> str | None:
+    if halotrouvaille.has_group(definition):
+        return None
     if any(r.type == "se" and r.has("filters", "reduction") for r in definition.layers):
         return "an [se] with filters or reduction"
     return pytorch.first_with(definition, ["depthwise"], activation="h_swish")
