@@ -54,6 +54,10 @@ PUBLIC = [
     "darknet/zoo-yolov3-tiny@416",
     "darknet/zoo-yolov4-tiny@416",
     "darknet/zoo-yolov4@416",
+    "caffe/zoo-cifar10-full",
+    "caffe/zoo-mobilenet-v1@224",
+    "darknet/zoo-darknet19@256",
+    "darknet/zoo-yolov3-tiny-prn@416",
     "caffe/zoo-googlenet*8",
     "darknet/zoo-yolov4-tiny@416*8",
 ]

@@ -26,6 +26,7 @@ PATIENCE = 0.2
 
 _NAMES = get_args(Backend)
 _RECURRING = 0.001  # seconds of NumPy on one job that are worth a look at OpenCL
+_FORGETTING = 1.05  # a best time grows by this with each call, so that one lucky call does not rule
 # The calls on which `auto` tries the backend that is behind: in pairs, as the first runs cold.
 _TRIALS = frozenset(first + i for first in (16, 64, 256, 1024) for i in (0, 1))
 _seconds_in_numpy = 0.0
@@ -95,7 +96,7 @@ def on_host(backend: Backend, job: HostJob) -> None:
 
 
 class _Race:
-    """The best time of each backend on one job. Threads may lose an update, which is harmless."""
+    """Each backend's best recent time on one job. Threads may lose an update, harmlessly."""
 
     numpy = opencl = math.inf
     seconds_in_numpy = 0.0
@@ -109,7 +110,8 @@ class _Race:
         self.calls += self.ready
         if self.ready and opencl_ahead != trial:
             try:
-                self.opencl = min(self.opencl, _timed(lambda: job.with_opencl(_host_queue())))
+                seconds = _timed(lambda: job.with_opencl(_host_queue()))
+                self.opencl = min(self.opencl * _FORGETTING, seconds)
                 return
             except Exception:  # whatever is wrong with OpenCL, NumPy gives the same result
                 self.ready = False
@@ -122,7 +124,7 @@ class _Race:
             with contextlib.suppress(RuntimeError):  # no thread can start, as at exit
                 self.warm_up.start()
         seconds = _timed(job.with_numpy)
-        self.numpy = min(self.numpy, seconds)
+        self.numpy = min(self.numpy * _FORGETTING, seconds)
         self.seconds_in_numpy += seconds
         _seconds_in_numpy += seconds
 
