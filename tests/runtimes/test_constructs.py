@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from nets import cfg, close, layer, noise, prototxt, run, weights_for
 from reference.cases import CASES
+from runtimes.toolchains import within
 
 import ortops
 
@@ -26,10 +27,6 @@ ONE_PICTURE_NETS = {
     "reorg": [CONVOLUTION % (4, 1, 1), "[reorg] stride=2"],
     "smaller": [CONVOLUTION % (4, 1, 1), CONVOLUTION % (6, 3, 2), "[shortcut] from=0"],
 }
-
-
-def within(names):
-    return pytest.mark.parametrize("toolchain", names.split(), indirect=True)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from nets import PICTURE, SSD, YOLO, iou, noise, run
 from PIL import Image
-from runtimes.toolchains import TOOLCHAINS, RefusedError
+from runtimes.toolchains import TOOLCHAINS, RefusedError, within
 
 import ortops
 from ortops.core.pictures import read_picture
@@ -17,10 +17,6 @@ SCENES = {YOLO: RGB / 255, SSD: RGB[:, ::-1].copy()}
 FEEDING = {YOLO: {}, SSD: {"mean": 0}}
 FOR_TABLES = "web mnn opencv5 openvino"
 detectors = pytest.mark.parametrize("pair", [YOLO, SSD], ids=["yolo", "ssd"])
-
-
-def within(names):
-    return pytest.mark.parametrize("toolchain", names.split(), indirect=True)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from nets import run
 
 HERE = Path(__file__).parent
@@ -114,6 +115,11 @@ BY_HAND = {
     "litert": Toolchain("litert", "litert", channels_last=True),
 }
 TOOLCHAINS = IN_CI | BY_HAND
+
+
+def within(names):
+    """Run a test in each of these toolchains."""
+    return pytest.mark.parametrize("toolchain", names.split(), indirect=True)
 
 
 def _distance(got, want):
