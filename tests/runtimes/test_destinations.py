@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from nets import PICTURE, SSD, YOLO, iou, noise, run
+from nets import PICTURE, SSD, YOLO, cfg, iou, noise, run
 from PIL import Image
 from runtimes.toolchains import TOOLCHAINS, RefusedError, within
 
@@ -131,7 +131,16 @@ def test_a_default_file_is_right_or_refused(toolchain, pair, unknown):
         toolchain.results(ortops.convert(*pair), [SCENES[pair]])
 
 
-@within("opencv5 openvino")
+@within(FOR_TABLES)
+def test_a_distance_based_kind_with_many_classes(toolchain):
+    definition = cfg("[yolo] classes=5 anchors=6,6 nms_kind=greedynms", shape=(10, 12, 12))
+    model = ortops.convert(definition, target="standard", nms=True)
+    x = noise(1, 10, 12, 12)
+    found, _ = agree(toolchain, model, [x], [x - 9])
+    assert found.shape[2] > 100
+
+
+@within("mnn opencv5 openvino")
 @pytest.mark.filterwarnings("ignore:.*Darknet ignores the key")
 def test_suppression_in_a_loop(toolchain):
     definition = YOLO[0].read_text().replace("[region]", "[yolo]\nnms_kind=diounms")
