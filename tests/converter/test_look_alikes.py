@@ -21,7 +21,7 @@ def test_a_python_class_in_another_module_is_asked_about():
 
 
 @pytest.mark.parametrize(
-    ("kind", "offered"), [("Convolutoin", True), ("ROIAlignment", False), ("PPP", False)]
+    ("kind", "offered"), [("Convolutoin", True), ("ROIAlignment", False), ("IRNN", False)]
 )
 def test_only_a_slip_of_the_pen_gets_a_suggestion(kind, offered):
     assert ("Did you mean" in problems(DATA + layer(kind, "x"))) == offered

@@ -191,3 +191,7 @@ def test_an_input_layer_replaces_a_bare_input_line():
     given = feed("data", "input_param { shape { dim: [1, 3, 4, 5] } }", "Input")
     inputs, _ = overview('input: "data"', given, TRUNK)
     assert list(inputs["data"]) == [1, 3, 4, 5]
+
+
+def test_a_solver_that_holds_its_net():
+    assert overview("base_lr: 0.1 net_param {", feed(), TRUNK, "}") == overview(feed(), TRUNK)

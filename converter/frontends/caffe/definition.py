@@ -7,7 +7,7 @@ from typing import Any
 from ortops.converter.frontends.caffe import caffemodel, prototxt, quiet, snapshot
 from ortops.converter.frontends.caffe.messages import CaffeBinder
 from ortops.converter.frontends.caffe.param_str import literal_fields
-from ortops.converter.frontends.caffe.syntax import own_blocks, text, upgrade
+from ortops.converter.frontends.caffe.syntax import blocks, own_blocks, text, upgrade
 from ortops.converter.frontends.caffe.weights import CaffeWeights
 from ortops.converter.frontends.caffe.wiring import Common, Wiring
 from ortops.converter.frontends.common.definition import Definition
@@ -90,7 +90,7 @@ def read(file: File, weights: File | None) -> CaffeDefinition:
     weights = weights if file.framework else file
     data = weights.read() if weights else b""
     if file.framework:
-        fields = prototxt.parse(file.text(), file.name)
+        fields = _without_solver(prototxt.parse(file.text(), file.name))
     else:
         fields = snapshot.read(data, file.name)
     net = CaffeDefinition(file, weights_file=weights, header=fields)
@@ -108,6 +108,12 @@ def read(file: File, weights: File | None) -> CaffeDefinition:
         if others and not net.fits():
             _try_shapes(net, picture, others)
     return net
+
+
+def _without_solver(fields: Fields) -> Fields:
+    """A solver may hold its net, in the place of naming a file."""
+    nets = (blocks(fields, key) for key in ("net_param", "test_net_param", "train_net_param"))
+    return next((found[0] for found in nets if found), fields)
 
 
 def _try_shapes(net: CaffeDefinition, picture: Blob, shapes: list[Shape]) -> None:

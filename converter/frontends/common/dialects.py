@@ -147,7 +147,11 @@ def _advice(record: Record, known: Sequence[str]) -> str:
         )
     if record.type.startswith("Python:"):
         return " Its code lies in a Python module, which is never run. A plugin can add it."
-    return suggestion(record.type, known, likeness=0.82) + " A plugin can add it."
+    own = record.type.lower()  # a prefix makes another layer, as in BReLU and IRNN
+    near = (
+        kind for kind in known if not (own.endswith(kind.lower()) or kind.lower().endswith(own))
+    )
+    return suggestion(record.type, near, likeness=0.82) + " A plugin can add it."
 
 
 def _ambiguity(fitting: dict[Dialect, str]) -> str:

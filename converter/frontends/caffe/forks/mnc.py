@@ -7,7 +7,7 @@ import math
 
 from ortops.converter.frontends.blocks import proposals, regions
 from ortops.converter.frontends.blocks.suppression import take
-from ortops.converter.frontends.caffe.evidence import from_module
+from ortops.converter.frontends.caffe.evidence import from_module, require_module
 from ortops.converter.frontends.caffe.forks import py_faster_rcnn
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
@@ -49,7 +49,8 @@ def stage_bridge(rois: Tensor, deltas: Tensor, scores: Tensor, image_info: Tenso
 
 
 @mnc("Python:MaskLayer")
-def square_masks(masks: Tensor) -> Tensor:
+def square_masks(layer: LayerContext, masks: Tensor) -> Tensor:
+    require_module(layer, "mask_layer", mnc.name)
     side = math.isqrt(masks.fixed(1))
     return reshape(masks, [masks.dims[0], 1, side, side])
 
