@@ -38,9 +38,10 @@ ZOO = """
 def files(case, weights, forms, opset):
     """Yield each form of the case that it has, with its inputs."""
     inputs = case.inputs()
-    if len(inputs) == 1 and "input_shapes" not in case.spec.get("options", {}):
+    if case not in CASES and len(inputs) == 1:
         inputs = {name: x[:1] if x.ndim == 4 else x for name, x in inputs.items()}  # for ncnn
-    options = {"input_shapes": {name: x.shape for name, x in inputs.items()}}
+    sized = list(inputs) if case.name.startswith("caffe") else list(inputs)[:1]  # not its states
+    options = {"input_shapes": {name: inputs[name].shape for name in sized}}
     options |= case.spec.get("options", {}) | {"target": "standard", "opset": opset}
     plain = ortops.convert(case.definition, weights, **options | {"opset": max(opset, 13)})
     is_detector = Metadata.of(plain).task == "detection"

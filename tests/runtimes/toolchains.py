@@ -70,7 +70,7 @@ class Toolchain:
 
     def _ask(self, folder):
         if self._process is None:
-            self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115
+            self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
             self._process = subprocess.Popen(
                 [self.python, HERE / "worker.py", self.loader],
                 stdin=subprocess.PIPE,
@@ -83,7 +83,8 @@ class Toolchain:
                     "ORT_DISABLE_TELEMETRY": "1",
                 },
             )
-        self._log.truncate(0)
+        self._log.seek(0)
+        self._log.truncate()
         print(folder, file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()
         if answer != "null\n":

@@ -156,12 +156,18 @@ def litert(feeds, outputs):
     pictures = np.random.default_rng(0).random((20, 128, 128, 3), np.float32)
     np.save("calibration_image_sample_data_20x128x128x3_float32.npy", pictures)
     onnx2tf.convert(MODEL, output_folder_path="litert", output_signaturedefs=True, non_verbose=True)
-    model = Interpreter("litert/model_float32.tflite").get_signature_runner()
+    model = Interpreter("litert/model_float32.tflite")
+    model.allocate_tensors()
 
     def run(feeds):
         nhwc = {name: np.moveaxis(x, 1, -1) if x.ndim == 4 else x for name, x in feeds.items()}
-        results = model(**nhwc)
-        return [results[name] for name in outputs]
+        if model.get_signature_list():
+            return list(map(model.get_signature_runner()(**nhwc).__getitem__, outputs))
+        # Some nets get no signature. Their tensors then keep the file's order.
+        for entry, x in zip(model.get_input_details(), nhwc.values(), strict=True):
+            model.set_tensor(entry["index"], x)
+        model.invoke()
+        return [model.get_tensor(entry["index"]) for entry in model.get_output_details()]
 
     return run
 
