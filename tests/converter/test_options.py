@@ -32,7 +32,6 @@ from ortops.core.metadata import Metadata
         {"tune": True},
         {"dialect": "klingon"},
     ],
-    ids=str,
 )
 def test_an_option_of_another_type_is_refused(option):
     with pytest.raises(ortops.ConversionError, match=r"must|no setting"):
