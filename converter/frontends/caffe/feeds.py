@@ -19,8 +19,9 @@ def data_settings(record: Record) -> dict[str, Any]:
     own += [inner for block in own for inner in blocks(block, "resize_param")]
     wanted: dict[str, Any] = dict.fromkeys(["channels", "crop_size", "height", "width"], int)
     wanted |= dict.fromkeys(["crop_h", "crop_w", "new_height", "new_width", "batch_size"], int)
+    wanted |= {"crop_height": int, "crop_width": int}
     wanted |= {"new_length": int, "num_segments": int, "modality": str}
-    wanted |= {"force_gray": bool, "is_color": bool, "mean_value": list[float], "scale": float}
+    wanted |= {"force_gray": bool, "is_color": bool, "resize_mode": str}
     return {
         key: binder.read(key, kind, block[key])
         for block in own
@@ -56,11 +57,14 @@ def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:
         planes = [each * (frames or 1) * (first("num_segments") or 1)]
     elif frames:  # C3D gives them an axis
         planes.append(frames)
+    height, width = first("new_height", "height"), first("new_width", "width")
+    if settings.get("resize_mode") in ("FIT_SMALL_SIZE", "2"):  # each picture keeps its ratio
+        height = width = None
     return [
         1,
         *planes,
-        first("crop_size", "crop_h", "new_height", "height") or "H",
-        first("crop_size", "crop_w", "new_width", "width") or "W",
+        first("crop_size", "crop_h", "crop_height") or height or "H",
+        first("crop_size", "crop_w", "crop_width") or width or "W",
     ]
 
 

@@ -127,7 +127,7 @@ MESSAGES = {
     "Shape": "1 dim",
     "Filler": "1 type bytes, 2 value float",
     "Nms": "1 nms_threshold float, 2 top_k, 3 eta float",
-    "Resize": "2 resize_mode, 3 height, 4 width",
+    "Resize": "2 resize_mode, 3 height, 4 width, 5 pad_mode, 6 pad_value float, 7 interp_mode",
 }
 # Messages whose other fields concern training or storage alone.
 PARTIAL = {"Net", "Param", "Filler", "Resize", "data", "image_data", "transform"}

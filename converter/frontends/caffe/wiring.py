@@ -229,10 +229,6 @@ class Wiring:
         for blob, settings in reversed(self.pictures.items()):
             net.inputs[blob] = shape = feeds.data_shape(settings, self._stored_channels(blob))
             self.other_shapes[blob] = feeds.other_shapes(blob, shape, settings, net.layers)
-            net.preprocess = {
-                "mean": settings.get("mean_value", 0),
-                "scale": settings.get("scale", 1),
-            }
         for blob in [blob for blob in net.inputs if blob in read and net.inputs[blob] is None]:
             if blob in self.labels and blob.name in feeds.SIDE_SHAPES:
                 net.inputs[blob] = feeds.SIDE_SHAPES[blob.name]
