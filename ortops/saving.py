@@ -87,10 +87,6 @@ class Writer:
                 draft.unlink()
 
 
-def write_atomically(path: StrPath, pieces: Iterable[bytes]) -> None:
-    Writer().write(path, pieces)
-
-
 def _identity(path: StrPath) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_dev, status.st_ino

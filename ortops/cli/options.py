@@ -1,6 +1,5 @@
 """Options that several commands share, each turned into the API's keyword of the same meaning."""
 
-import os
 import re
 import runpy
 from collections.abc import Callable, Iterable
@@ -79,12 +78,6 @@ def inputs_read() -> list[Path]:
     """The files that options have named so far."""
     paths: list[Path] = click.get_current_context().meta.setdefault("ortops.inputs", [])
     return paths
-
-
-def protect_inputs(output: Path, *inputs: Path | None) -> None:
-    for path in (*inputs, *inputs_read()):
-        if path and path.exists() and output.exists() and os.path.samefile(path, output):
-            raise ValueError(f"{output} is an input of this command; write to another file")
 
 
 def take_preprocess(options: dict[str, Any]) -> dict[str, Any]:
