@@ -4,7 +4,6 @@ import _thread
 import contextlib
 import itertools
 import math
-import os
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ortops.kernels.layout import Layout
+from ortops.kernels.machine import core_count
 from ortops.kernels.tiling import grow_tile, in_words
 
 _NATIVE = {1: "u1", 2: "u2", 4: "u4", 8: "u8", 16: "c16"}  # these copy faster than raw bytes
@@ -56,7 +56,7 @@ def gather(layout: Layout, source: NDArray[Any], target: NDArray[Any]) -> None:
                 errors.append(error)
 
     wanted = target.nbytes // _BYTES_FOR_A_THREAD
-    count = min(wanted, _cores(), _MOST_THREADS) if wanted > 1 else 1
+    count = min(wanted, core_count(), _MOST_THREADS) if wanted > 1 else 1
     locks = [_thread.allocate_lock() for _ in range(count)]
     # On a busy machine a thread starts late. `threading` would wait for that, and a pool's threads
     # would be in the way of a fork.
@@ -71,10 +71,6 @@ def gather(layout: Layout, source: NDArray[Any], target: NDArray[Any]) -> None:
 
 def _casts(shape: tuple[int, ...]) -> bool:
     return np.little_endian and shape[-1] > _SHORT_AXIS
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @lru_cache(maxsize=1024)

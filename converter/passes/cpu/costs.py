@@ -6,7 +6,6 @@ during a conversion, so a machine always writes the same file.
 
 import functools
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +17,7 @@ import onnx_ir as ir
 from ortops.converter.graph import Tensor
 from ortops.converter.graph.nodes import Convolution, enlargement, window_of
 from ortops.converter.graph.rewriting import Pass, graph_pass, operand, rewrite
+from ortops.kernels.machine import core_count
 
 _PRODUCTS_PER_CORE = {8: 48, 16: 116}  # in a nanosecond, by the block, which is a vector's width
 
@@ -64,10 +64,6 @@ def assuming(processor: Processor) -> Iterator[None]:
         yield
     finally:
         _assumed.reset(token)
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache
