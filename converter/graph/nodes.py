@@ -27,6 +27,11 @@ def is_map(value: ir.Value | None) -> TypeGuard[Tensor]:
     return value.rank == 4 and value.sizes[1] is not None
 
 
+def static_sizes(value: ir.Value) -> tuple[int, ...] | None:
+    """Return the shape, if every size in it is known."""
+    return value.shape.numpy() if value.shape is not None and value.shape.is_static() else None
+
+
 def is_channels_last(node: ir.Node) -> bool:
     """Whether this is a Transpose from [N, C, H, W] to [N, H, W, C]."""
     order = node.attributes.get_ints("perm", ()) if node.op_type == "Transpose" else ()

@@ -1,6 +1,8 @@
 """Each construct that some toolchain refused or got wrong, run in that toolchain."""
 
 import numpy as np
+import onnx
+import onnxruntime as ort
 import pytest
 from nets import cfg, close, layer, noise, prototxt, run, weights_for
 from reference.cases import CASES
@@ -29,17 +31,45 @@ ONE_PICTURE_NETS = {
 }
 
 
+def standard(name, **options):
+    """Return a reference case's standard file, and its inputs."""
+    [case] = [case for case in CASES if case.name == name]
+    inputs = case.inputs()
+    options |= case.spec.get("options", {})
+    shapes = {name: x.shape for name, x in inputs.items()}
+    model = ortops.convert(
+        case.definition, case.weights(), target="standard", input_shapes=shapes, **options
+    )
+    return model, [inputs[x.name] for x in model.graph.input]
+
+
 @pytest.mark.parametrize(
     ("toolchain", "name"),
     [(toolchain, name) for toolchain, names in REFERENCE_CASES.items() for name in names.split()],
     indirect=["toolchain"],
 )
 def test_reference_cases(toolchain, name):
-    [case] = [case for case in CASES if case.name == name]
-    inputs = case.inputs()
-    shapes = {name: x.shape for name, x in inputs.items()}
-    model = ortops.convert(case.definition, case.weights(), target="standard", input_shapes=shapes)
-    assert toolchain.disagreement(model, [inputs[x.name] for x in model.graph.input]) <= 1
+    assert toolchain.disagreement(*standard(name)) <= 1
+
+
+@pytest.mark.parametrize("options", [{}, {"max_detections": 20}], ids=["table", "fixed"])
+def test_no_where_lets_mnn_read_past_its_last_operand(options):
+    """What MNN finds there differs from run to run, so the sizes are checked in its place."""
+    model, inputs = standard("caffe/detection-inverted-boxes", **options)
+    names = [
+        name
+        for node in model.graph.node
+        if node.op_type == "Where"
+        for name in (*node.input[1:], *node.output)
+    ]
+    model.graph.ClearField("output")
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names))
+    feeds = {x.name: values for x, values in zip(model.graph.input, inputs, strict=True)}
+    values = ort.InferenceSession(model.SerializeToString()).run(names, feeds)
+    sizes = np.reshape([x.size for x in values], (-1, 3))
+    assert len(sizes)
+    for chosen, other, result in sizes:
+        assert chosen < result or other in (1, result)
 
 
 @within("ncnn")

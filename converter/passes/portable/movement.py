@@ -6,12 +6,11 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, current, op
-from ortops.converter.graph.nodes import copy, is_channels_last, is_map
+from ortops.converter.graph.nodes import copy, is_channels_last, is_map, static_sizes
 from ortops.converter.graph.rewriting import constant, node_pass, operand, private_producer
 from ortops.converter.graph.shapes import (
     FLOAT,
     concat,
-    expand,
     flatten,
     narrow,
     nchw,
@@ -94,23 +93,23 @@ def flatten_cubes_in_three_axes(node: ir.Node) -> Tensor | None:
     mover = private_producer(node.inputs[0]) if node.op_type in ("Flatten", "Reshape") else None
     if mover is None or not is_channels_last(mover) or not is_map(x := mover.inputs[0]):
         return None
-    y = node.outputs[0]
-    if len(set(x.sizes[1:])) > 1 or y.shape is None or not y.shape.is_static():
+    if len(set(x.sizes[1:])) > 1 or (sizes := static_sizes(node.outputs[0])) is None:
         return None
-    return reshape(transpose(flatten(x, 2), 0, 2, 1), y.shape.numpy())
+    return reshape(transpose(flatten(x, 2), 0, 2, 1), sizes)
 
 
 @node_pass
 def broadcast_before_selecting(node: ir.Node) -> Tensor | None:
-    """MNN's Where reads past the end of a smaller operand, unless that is one number."""
-    if node.op_type != "Where" or (shape := node.outputs[0].shape) is None:
+    """MNN's Where broadcasts its last operand only if the middle one needs it, and reads past."""
+    if node.op_type != "Where":
         return None
-    condition, *choices = (operand(node, position) for position in range(3))
-    full = next((x for x in choices if x.shape == shape), None)
-    small = [x for x in choices if x.shape not in (shape, None) and set(x.sizes) - {1}]
-    if full is None or not small:
+    condition, chosen, other = (operand(node, position) for position in range(3))
+    if any(x.shape is not None and set(x.sizes) <= {1} for x in (chosen, other)):
         return None
-    return op.Where(condition, *(expand(x, full.dims) if x in small else x for x in choices))
+    wanted, own = static_sizes(chosen), static_sizes(other)
+    if wanted and own and np.broadcast_shapes(wanted, own) == own:
+        return None
+    return op.Where(condition, chosen, op.Expand(other, wanted or op.Shape(chosen)))
 
 
 @node_pass
