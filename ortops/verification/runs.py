@@ -123,6 +123,9 @@ def verify_converted(
     if picture is not None and metadata.preprocess.get("in_graph"):
         pixels = as_fed(read_picture(picture), settings)[None]
         recorded[model.graph.input[0].name], picture = pixels, None
+    first, own_outputs = model.graph.input[0].name, {y.name for y in model.graph.output}
+    if "trained" in settings and first in recorded and not own_outputs & recorded.keys():
+        recorded[first] = _as_unit_rgb(recorded[first], **settings["trained"])
     inputs = _inputs(shapes, recorded, picture, settings, given, seed=0)
     results = _run(model, inputs, folder)
     wanted = {name: recorded[name] for name in results if name in recorded}
@@ -145,6 +148,12 @@ def verify_converted(
     _check_overlap(wanted, unused, set(results))
     items = [compare(name, name, results[name], want, tolerance) for name, want in wanted.items()]
     return Report("the recorded arrays", items, unused)
+
+
+def _as_unit_rgb(fed: Array, mean: Any, scale: Any, channels: str) -> Array:
+    """Turn what the framework was fed into what a file for Ultralytics takes."""
+    pixels = fed / np.float64(scale) + mean
+    return np.asarray((pixels[:, ::-1] if channels == "bgr" else pixels) / 255, np.float32)
 
 
 def _load(reference: Reference | None) -> dict[str, Array]:

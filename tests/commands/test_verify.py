@@ -106,7 +106,8 @@ def test_a_file_in_any_layout(files, form):
     )
     original = ortops.convert(*files, nms="max_detections" in form)
     name, (want,) = original.graph.output[0].name, run(original, x)
-    model = ortops.convert(*files, **form)
+    fed = {"mean": [3, 2, 1], "scale": 0.9, "in_graph": False}
+    model = ortops.convert(*files, **form, preprocess=fed)
     assert not verify_converted(model, {"data": x, name: want}).first_divergence
     assert verify_converted(
         model, {"data": x, name: want * [1, 1, 1, 1.1, *[1] * (want.shape[-1] - 4)]}

@@ -122,7 +122,7 @@ def test_a_caffe_net_takes_what_ultralytics_feeds(tmp_path):
     _, scores = run(ortops.convert(*SSD, layout="boxes"), fed)
     close(table[0, 5:], scores[0].T[1:], 1e-4)
     assert not table[0, 4].any()  # the background
-    with pytest.warns(ortops.ConversionWarning, match="Ultralytics feeds RGB from 0 to 1"):
+    with pytest.raises(ortops.ConversionError, match=r"how were pictures fed.*in_graph"):
         ortops.convert(*SSD, layout="ultralytics")
 
 

@@ -169,6 +169,13 @@ def _filled(x: Tensor, frame: Sequence[Dim], margins: Sequence[Dim], fill: Any) 
 
 
 def normalized(x: Tensor, settings: Mapping[str, Any]) -> Tensor:
+    mean, scale = mean_and_scale(x, settings)
+    x = x - mean if mean.any() else x
+    return x * scale if (scale != 1).any() else x
+
+
+def mean_and_scale(x: Tensor, settings: Mapping[str, Any]) -> tuple[Array, Array]:
+    """Return both in shapes that broadcast over x."""
     mean, scale = np.array(settings["mean"]), np.array(settings["scale"])
     for name, values, ranks in (("mean", mean, (0, 1, 3)), ("scale", scale, (0, 1))):
         if values.ndim not in ranks or values.shape[:1] not in ((), (1,), (x.fixed(1),)):
@@ -176,8 +183,7 @@ def normalized(x: Tensor, settings: Mapping[str, Any]) -> Tensor:
                 f"{name} has the shape {list(values.shape)}, but the net has {x.fixed(1)} channels"
             )
     mean = _mean_picture(mean, x) if mean.ndim == 3 else mean.reshape(-1, 1, 1)
-    x = x - mean if mean.any() else x
-    return x * scale.reshape(-1, 1, 1) if (scale != 1).any() else x
+    return mean, scale.reshape(-1, 1, 1)
 
 
 def _mean_picture(mean: Array, x: Tensor) -> Array:

@@ -48,16 +48,17 @@ def settle(conversion: Conversion, preprocess: Preprocess) -> dict[str, Any]:
     return {"scale": 1} | settings
 
 
-def check_known(settings: Mapping[str, Any]) -> None:
+def check_known(settings: Mapping[str, Any], *, in_graph: bool = True) -> None:
     """A wrong mean gives confident nonsense, so it is never guessed."""
     if "mean" in settings:
         return
     cause = settings.get("unclear", "its definition does not say")
     if "mean_file" in settings:
         cause = f"its mean_file {settings['mean_file']} is not under its folder or the working one"
+    keywords = '"mean": ..., "scale": ...' + ("" if in_graph else ', "in_graph": False')
     raise ConversionError(
         f"how were pictures fed to this net? {cause[0].upper()}{cause[1:]}. Look at its training "
-        'file or demo, and give --mean and --scale, or preprocess={"mean": ..., "scale": ...}:',
+        f"file or demo, and give --mean and --scale, or preprocess={{{keywords}}}:",
         *(f"  {flags:<43}{nets}" for flags, nets in _COMMON.items()),
     )
 

@@ -1,7 +1,6 @@
 """What Ultralytics and Frigate feed, and read: the layout of a YOLOv8 export."""
 
 import math
-import warnings
 
 import numpy as np
 import onnx_ir as ir
@@ -10,9 +9,10 @@ from ortops.converter.conversion import Conversion
 from ortops.converter.frontends.blocks.suppression import corners
 from ortops.converter.graph import Tensor, building
 from ortops.converter.graph.shapes import cast, concat, split, transpose
-from ortops.converter.passes.deploy.preprocess import in_net_colours, normalized
+from ortops.converter.passes.deploy.preprocess import in_net_colours, mean_and_scale, normalized
+from ortops.converter.passes.deploy.settings import check_known
 from ortops.core.suppression import Suppression
-from ortops.errors import ConversionError, ConversionWarning
+from ortops.errors import ConversionError
 
 KEYS = ("task", "names", "imgsz", "stride", "batch", "channels", "args")
 _FED = {"mean": 0, "scale": 1 / 255, "channels": "rgb", "picture": "rgb"}
@@ -55,18 +55,12 @@ def take_unit_rgb(conversion: Conversion) -> None:
     graph, settings = conversion.model.graph, conversion.preprocess
     if settings["in_graph"] or len(graph.inputs) > 1 or _FED.items() <= settings.items():
         return
-    if "mean" not in settings:
-        text = (
-            "Ultralytics feeds RGB from 0 to 1, and this net's definition does not say what it "
-            "takes; give its mean and scale, and the file will convert the one to the other"
-        )
-        warnings.warn(ConversionWarning(text), stacklevel=4)
-        return
     with building(graph) as builder:
         builder.scope, data = "preprocess", _picture(graph)
         readers = list(data.uses())
         if data.fixed(1) not in (1, 3):
             return
+        check_known(settings, in_graph=False)
         x = (
             data
             if data.fixed(1) == 1
@@ -78,7 +72,9 @@ def take_unit_rgb(conversion: Conversion) -> None:
     graph.sort()
     if "fill" in settings and settings["channels"] == "bgr" and np.size(settings["fill"]) == 3:
         settings["fill"] = settings["fill"][::-1]
-    settings |= _FED | {"picture": settings["picture"]}
+    mean, scale = mean_and_scale(data, settings)
+    trained = {"mean": mean.tolist(), "scale": scale.tolist(), "channels": settings["channels"]}
+    settings |= _FED | {"picture": settings["picture"], "trained": trained}
 
 
 def properties(conversion: Conversion) -> dict[str, str]:
