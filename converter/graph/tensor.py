@@ -110,7 +110,7 @@ class Tensor(ir.Value):
         return _arithmetic("Greater", self, other)
 
     def __lt__(self, other: Operand) -> Tensor:
-        return _arithmetic("Less", self, other)
+        return _arithmetic("Greater", other, self)  # MNN's Less is wrong between negative floats
 
     def __ge__(self, other: Operand) -> Tensor:
         return _arithmetic("GreaterOrEqual", self, other)

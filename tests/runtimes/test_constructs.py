@@ -17,7 +17,9 @@ REFERENCE_CASES = {
     "ncnn": """caffe/pool-floor darknet/activations-smooth darknet/local-avgpool
         darknet/maxpool-odd-input darknet/maxpool-padding darknet/maxpool-stride1
         darknet/reorg3d-reverse darknet/shortcut-several""",
-    "mnn": "caffe/detection-inverted-boxes darknet/reorg3d-reverse",
+    "mnn": """caffe/c3d-1-0 caffe/deformable-convolution caffe/detection-inverted-boxes
+        caffe/detectnet caffe/opencv-functions caffe/pool-nd caffe/rtpose-layers
+        darknet/reorg3d-reverse""",
     "opencv5": "caffe/rnn caffe/detection-inverted-boxes darknet/shortcut-sizes",
     "openvino": "caffe/rnn caffe/detection-inverted-boxes",
     "tensorrt": "caffe/deconvolution",

@@ -8,8 +8,13 @@ from ortops.converter.passes.portable import arithmetic, movement, pools
 PORTABLE = (
     arithmetic.sum_channels_by_convolution,
     arithmetic.spread_dilated_deconvolution,
+    arithmetic.add_bias_after_deconvolution_3d,
+    arithmetic.broadcast_in_pairs,
+    arithmetic.round_by_floor,
+    arithmetic.shrink_by_selection,
     arithmetic.selu_as_elu,
     arithmetic.store_cast_bytes_as_halves,
+    pools.pool_plane_by_plane,  # before the rules for pools over a plane
     pools.pad_max_pools_evenly,
     pools.chain_oversized_max_pools,
     pools.pad_before_averaging,

@@ -1,4 +1,6 @@
-"""Sums, deconvolutions and activations."""
+"""Sums, deconvolutions, rounding and activations."""
+
+import functools
 
 import numpy as np
 import onnx_ir as ir
@@ -33,6 +35,47 @@ def spread_dilated_deconvolution(node: ir.Node) -> Tensor | None:
     weights = np.zeros((*old.weights.shape[:2], *kernel), np.float32)
     weights[..., :: old.dilations[0], :: old.dilations[1]] = old.weights
     return copy(node, old.x, weights, *node.inputs[2:], kernel_shape=kernel, dilations=[1, 1])
+
+
+@node_pass
+def add_bias_after_deconvolution_3d(node: ir.Node) -> Tensor | None:
+    """MNN leaves the bias out of some of the results."""
+    if node.op_type != "ConvTranspose" or len(node.inputs) < 3:
+        return None
+    if (bias := constant(node.inputs[2])) is None or len(operand(node, 1).shape or ()) != 5:
+        return None
+    return copy(node, *node.inputs[:2]) + bias.reshape(1, -1, 1, 1, 1)
+
+
+@node_pass
+def broadcast_in_pairs(node: ir.Node) -> Tensor | None:
+    """MNN broadcasts between two operands only."""
+    if node.op_type not in ("Sum", "Max", "Min") or len(node.inputs) < 3:
+        return None
+    first, *others = (operand(node, position) for position in range(len(node.inputs)))
+    if all(x.shape == first.shape for x in others):
+        return None
+    return functools.reduce(lambda y, x: copy(node, y, x), others, first)
+
+
+@node_pass
+def round_by_floor(node: ir.Node) -> Tensor | None:
+    """MNN rounds a half away from zero, where ONNX takes the even neighbour."""
+    if node.op_type != "Round":
+        return None
+    low = op.Floor(x := operand(node))
+    excess, is_odd = x - low, low - op.Floor(low * 0.5) * 2
+    return low + op.Where(excess > 0.5, 1.0, op.Where(excess < 0.5, 0.0, is_odd))
+
+
+@node_pass
+def shrink_by_selection(node: ir.Node) -> Tensor | None:
+    """MNN's Shrink has the negative side the wrong way round."""
+    if node.op_type != "Shrink":
+        return None
+    x, settings = operand(node), {"bias": 0.0, "lambd": 0.5} | attributes(node)
+    below = op.Where(x < -settings["lambd"], x + settings["bias"], 0.0)
+    return op.Where(x > settings["lambd"], x - settings["bias"], below)
 
 
 @node_pass

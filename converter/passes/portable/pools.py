@@ -1,13 +1,37 @@
 """Pools whose padding is uneven or counts in an average, or whose window exceeds the map."""
 
+from dataclasses import astuple
+
 import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Array, Tensor, op
 from ortops.converter.graph.nodes import copy, window_of
 from ortops.converter.graph.rewriting import node_pass, operand
-from ortops.converter.graph.shapes import pad
+from ortops.converter.graph.shapes import pad, product, reshape
 from ortops.converter.graph.windows import Window
+
+
+@node_pass
+def pool_plane_by_plane(node: ir.Node) -> Tensor | None:
+    """MNN and OpenCV 4 misread the padding of a pool over one or three axes."""
+    is_pool = node.op_type in ("MaxPool", "AveragePool") and len(node.outputs) == 1
+    if not is_pool or (window := Window.read(node)) is None or not any(window.pads):
+        return None
+    if len(window.kernel) == 2 or (x := operand(node)).shape is None:
+        return None
+    # A maximum or an average over a box is one along each of its edges in turn.
+    for axis, fields in enumerate(zip(*astuple(window), strict=True)):
+        if (edge := Window(*((field,) for field in fields))) == Window([1]):
+            continue
+        batch, *front = x.dims[: 2 + axis]
+        size, *back = x.dims[2 + axis :]
+        column = Window(*zip(fields, (1, 1, 0, 0, 1), strict=True))
+        planes = reshape(x, [batch, product(front), size, product(back)])
+        x = reshape(
+            copy(node, planes, **column.attributes), [batch, *front, edge.positions(0, size), *back]
+        )
+    return x
 
 
 @node_pass
