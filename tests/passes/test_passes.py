@@ -10,7 +10,7 @@ from ortops.converter.frontends.blocks.activations import mish
 from ortops.converter.frontends.blocks.convolution import channel_affine
 from ortops.converter.graph import op
 from ortops.converter.graph.rewriting import apply, drop_identities
-from ortops.converter.graph.shapes import arange, cast, flatten, reshape
+from ortops.converter.graph.shapes import arange, cast, flatten, pad, reshape
 from ortops.converter.passes.simplify import SIMPLIFY
 from ortops.converter.passes.simplify.affine import fold_affine
 from ortops.converter.passes.simplify.constants import fold_constants
@@ -95,3 +95,18 @@ def test_mish_is_exact_and_its_sign_folds_away():
     assert len(model.graph) == 6
     exact = x * np.tanh(np.logaddexp(0, x.astype(np.float64)))
     np.testing.assert_allclose(*run(model, x).values(), exact, rtol=1e-6, atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("reader", "is_zero"),
+    [
+        (partial(op.MaxPool, kernel_shape=[2, 2]), False),
+        (partial(op.AveragePool, kernel_shape=[2, 2], pads=[0, 0, 1, 1]), False),
+        (partial(op.AveragePool, kernel_shape=[2, 2]), True),
+    ],
+)
+def test_a_margin_is_zero_only_where_a_pool_may_absorb_it(reader, is_zero):
+    model = build(lambda x: reader(op.Identity(pad(x, [1, 1], [1, 1]))), SHAPE)
+    simplify(model)
+    [margin] = [node.inputs[2] for node in model.graph if node.op_type == "Pad"]
+    assert abs(value := margin.const_value.numpy()) < 1e-37 and (value == 0) == is_zero
