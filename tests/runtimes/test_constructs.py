@@ -16,13 +16,14 @@ REFERENCE_CASES = {
         caffe/pool-ave-divisor caffe/pool-last-window darknet/connected darknet/shortcut-sizes""",
     "ncnn": """caffe/pool-floor darknet/activations-smooth darknet/local-avgpool
         darknet/maxpool-odd-input darknet/maxpool-padding darknet/maxpool-stride1
-        darknet/reorg3d-reverse darknet/shortcut-several""",
+        darknet/reorg3d-reverse darknet/shortcut-several darknet/jde""",
     "mnn": """caffe/c3d-1-0 caffe/deformable-convolution caffe/detection-inverted-boxes
         caffe/detectnet caffe/opencv-functions caffe/pool-nd caffe/rtpose-layers
         darknet/reorg3d-reverse""",
     "opencv5": "caffe/rnn caffe/detection-inverted-boxes darknet/shortcut-sizes",
     "openvino": "caffe/rnn caffe/detection-inverted-boxes",
     "tensorrt": "caffe/deconvolution",
+    "web": "darknet/ultralytics",
 }
 CONVOLUTION = "[convolutional] filters=%d size=%d stride=%d pad=1 activation=linear"
 ONE_PICTURE_NETS = {
@@ -103,6 +104,21 @@ def test_normalize_across_channels(toolchain):
     definition = prototxt(convolution("a"), layer("Normalize", "b", "a", extra=settings))
     blobs = {"a": [noise(3, 3, 1, 1)], "b": [noise(1)]}
     model = ortops.convert(definition, blobs=blobs, target="standard")
+    assert toolchain.disagreement(model, [noise(1, 3, 8, 8)]) <= 1
+
+
+@within("ncnn")
+@pytest.mark.parametrize(
+    "last",
+    [
+        layer("Tile", "b", "a", extra="tile_param { axis: 2 tiles: 3 }"),
+        layer("Reduction", "b", "a", extra="reduction_param { axis: 3 }"),
+    ],
+    ids=["tile", "reduction"],
+)
+def test_along_one_side_of_a_map(toolchain, last):
+    blobs = {"a": [noise(3, 3, 1, 1)]}
+    model = ortops.convert(prototxt(convolution("a"), last), blobs=blobs, target="standard")
     assert toolchain.disagreement(model, [noise(1, 3, 8, 8)]) <= 1
 
 

@@ -7,6 +7,7 @@ from ortops.converter.passes.portable import arithmetic, movement, pools
 
 PORTABLE = (
     arithmetic.sum_channels_by_convolution,
+    arithmetic.sum_over_two_axes,  # after that, which may leave one
     arithmetic.spread_dilated_deconvolution,
     arithmetic.add_bias_after_deconvolution_3d,
     arithmetic.broadcast_in_pairs,
@@ -21,6 +22,7 @@ PORTABLE = (
     movement.cast_before_transposing,
     movement.unsqueeze_one_axis_at_a_time,
     movement.gather_by_slices,
+    movement.tile_by_concatenation,
     movement.stride_by_pooling,
     movement.shuffle_in_four_axes,
     movement.flatten_cubes_in_three_axes,

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.nodes import Convolution, copy, is_map
 from ortops.converter.graph.rewriting import attributes, constant, node_pass, operand
-from ortops.converter.graph.shapes import reduce
+from ortops.converter.graph.shapes import FLOAT, reduce, unsqueeze
 
 
 @node_pass
@@ -24,6 +24,20 @@ def sum_channels_by_convolution(node: ir.Node) -> Tensor | None:
     weights = np.full((1, channels, 1, 1), 1 if kind == "Sum" else 1 / channels, np.float32)
     y = reduce(kind, op.Conv(x, weights, kernel_shape=[1, 1]), axes[1:])
     return y if node.attributes.get_int("keepdims", 1) else op.Squeeze(y, axes)
+
+
+@node_pass
+def sum_over_two_axes(node: ir.Node) -> Tensor | None:
+    """pnnx loses any lone axis after the first two."""
+    if node.op_type not in ("ReduceSum", "ReduceMean") or len(node.inputs) < 2:
+        return None
+    x, axes = operand(node), constant(node.inputs[1])
+    if axes is None or axes.size != 1 or x.shape is None or x.dtype != FLOAT or x.follows_values:
+        return None
+    if x.rank > 4 or (axis := x.axis(axes.item())) < 2:
+        return None
+    y = copy(node, unsqueeze(x, x.rank), [axis, x.rank])
+    return op.Squeeze(y, [x.rank]) if node.attributes.get_int("keepdims", 1) else y
 
 
 @node_pass

@@ -19,6 +19,7 @@ from ortops.converter.graph.shapes import (
 )
 
 _MOST_SLICES = 8
+_MOST_COPIES = 256
 _LARGEST_MARGIN = 2**16  # values, which the file then holds
 
 
@@ -53,6 +54,17 @@ def gather_by_slices(node: ir.Node) -> Tensor | None:
         return None
     axis = node.attributes.get_int("axis", 0)
     return op.Identity(concat([narrow(x, axis, int(run[0]), len(run)) for run in runs], axis))
+
+
+@node_pass
+def tile_by_concatenation(node: ir.Node) -> Tensor | None:
+    """pnnx refuses Tile."""
+    repeats = constant(node.inputs[1]) if node.op_type == "Tile" else None
+    if repeats is None or not is_map(x := node.inputs[0]) or not 1 < repeats.max() <= _MOST_COPIES:
+        return None
+    for axis, count in enumerate(repeats):
+        x = concat([x] * count, axis)
+    return x
 
 
 @node_pass
