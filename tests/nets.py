@@ -1,11 +1,13 @@
 """Small legacy models written on the spot, and ways to run what they convert to."""
 
 import struct
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime as ort
+import pytest
 from click.testing import CliRunner
 
 import ortops
@@ -18,6 +20,9 @@ YOLO = (SAMPLES / "shapes-yolo.cfg", SAMPLES / "shapes-yolo.weights")
 SSD = (SAMPLES / "shapes-ssd.prototxt", SAMPLES / "shapes-ssd.caffemodel")
 PICTURE = SAMPLES / "shapes.png"
 NAMES = SAMPLES / "shapes.names"
+python_ops = pytest.mark.skipif(
+    not find_spec("onnxruntime_extensions"), reason="it needs onnxruntime-extensions"
+)
 
 
 def noise(*shape, seed=0, low=-1, high=1):

@@ -73,6 +73,7 @@ def write_video(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate:
 def _encode(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate: Fraction) -> None:
     with av.open(f"file:{path}", "w") as container:
         stream: Any = None
+        codec: Any = None
         tick = -1
         for time, picture in pictures:
             # The usual colour format needs even sizes.
@@ -81,15 +82,16 @@ def _encode(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate: Fra
             )
             if stream is None:
                 stream = container.add_stream(container.default_video_codec, rate)
-                stream.width, stream.height, stream.pix_fmt = *even.size, "yuv420p"
+                codec = stream.codec_context
+                codec.width, codec.height, codec.pix_fmt = *even.size, "yuv420p"
                 if container.format.name in ("mp4", "mov", "matroska", "webm"):
-                    stream.codec_context.time_base = _TICK  # these can hold a varying rate
+                    codec.time_base = _TICK  # these can hold a varying rate
                 else:
-                    stream.codec_context.time_base = 1 / rate
-                if "264" not in stream.codec_context.name:  # whose own default is good
-                    stream.bit_rate = int(even.width * even.height * rate / 4)
+                    codec.time_base = 1 / rate
+                if "264" not in codec.name:  # whose own default is good
+                    codec.bit_rate = int(even.width * even.height * rate / 4)
             frame = av.VideoFrame.from_ndarray(np.asarray(even), format="rgb24")
-            frame.time_base = unit = stream.codec_context.time_base
+            frame.time_base = unit = codec.time_base
             frame.pts = tick = max(tick + 1, round(time / unit))
             container.mux(stream.encode(frame))
         if stream is None:

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from nets import NAMES, PICTURE, SAMPLES, SSD, YOLO, command, iou, layer, prototxt
+from nets import NAMES, PICTURE, SAMPLES, SSD, YOLO, command, iou, layer, prototxt, python_ops
 from PIL import Image
 
 from ortops.core.pictures import read_picture
@@ -22,7 +22,7 @@ def check_finds_the_shapes(*arguments):
         assert max(iou(np.array(box), np.array(truth["box"])) for box in alike) > 0.7
 
 
-@pytest.mark.parametrize("backend", ["auto", "numpy"])
+@pytest.mark.parametrize("backend", ["auto", pytest.param("numpy", marks=python_ops)])
 @pytest.mark.parametrize("files", [SSD, YOLO, YOLO[::-1]], ids=["caffe", "darknet", "swapped"])
 def test_a_legacy_pair(files, backend):
     check_finds_the_shapes(*files, "--labels", NAMES, "--backend", backend, "--mean", 0)

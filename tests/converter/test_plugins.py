@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from nets import ROOT, cfg, close, layer, noise, prototxt, run
+from nets import ROOT, cfg, close, layer, noise, prototxt, python_ops, run
 
 import ortops
 from ortops.converter import caffe_layer, darknet_layer, numpy_layer, op, shapes
@@ -19,7 +19,7 @@ CROPPED = prototxt(
 DOCUMENTED = re.findall(r"```python\n(.*?Crop.*?)```", (ROOT / "docs/plugins.md").read_text(), re.S)
 
 
-@pytest.mark.parametrize("index", [0, 1], ids=["nodes", "numpy"])
+@pytest.mark.parametrize("index", [0, pytest.param(1, marks=python_ops)], ids=["nodes", "numpy"])
 @pytest.mark.parametrize("shape", [[1, 3, 9, 12], ["N", 3, "H", "W"]])
 def test_the_documented_centred_crops(index, shape):
     exec(DOCUMENTED[index], {})
@@ -27,6 +27,7 @@ def test_the_documented_centred_crops(index, shape):
     close(run(ortops.convert(CROPPED, input_shapes=shape), x)[0], x[..., 2:-2, 2:-2])
 
 
+@python_ops
 def test_a_stored_file_runs_wherever_its_plugin_is_loaded(tmp_path):
     (tmp_path / "crop.py").write_text(DOCUMENTED[1])
     (tmp_path / "net.prototxt").write_bytes(CROPPED)
@@ -67,6 +68,7 @@ def test_a_darknet_section_with_a_source():
     close(run(ortops.convert(text), x)[0], (x.clip(0) - x) * 2)
 
 
+@python_ops
 def test_a_python_layer_reads_its_param_str():
     @caffe_layer("Python:Halves")
     @numpy_layer(outputs=2)
@@ -119,6 +121,7 @@ def test_python_cannot_decide_on_a_symbolic_size():
         layer_model("Decides", [1, "W"])
 
 
+@python_ops
 def test_functions_of_one_name_stay_apart():
     def scaling(factor):
         def forward(x):

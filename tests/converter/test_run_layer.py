@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from nets import close, noise
+from nets import close, noise, python_ops
 
 import ortops
 from ortops import kernels
@@ -47,6 +47,7 @@ def test_slice_counts_its_tops():
         close(got, want)
 
 
+@python_ops
 @pytest.mark.parametrize("fields", [{}, {"stride": 2}, {"reorg_stride": 2}])
 def test_reorg_in_both_dialects(fields):
     close(run_layer("Reorg", X, backend="numpy", **fields), kernels.reorg(X, 2))
