@@ -41,7 +41,8 @@ class Video:
             self._container.close()
             raise ValueError(f"{path}: it holds no video")
         self._stream = self._container.streams.video[0]
-        self.rate = self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE
+        rate = self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE
+        self.rate = Fraction(rate.numerator, rate.denominator)  # PyAV has a type of its own
         self.length = self._stream.frames or None  # not every format tells
 
     def __enter__(self) -> Self:

@@ -14,13 +14,12 @@ def keep_margins_out_of_pools(node: ir.Node) -> Tensor | None:
     """ONNX Runtime up to 1.31 merges the two and loses the zeros, but not a margin of -1e-38."""
     if node.op_type != "Pad" or not any(map(_skips_its_padding, node.outputs[0].consumers())):
         return None
-    x, amounts, value, *axes = *node.inputs, *[None] * (3 - len(node.inputs))
-    fill = np.zeros(()) if value is None else constant(value)
-    if node.attributes.get_string("mode", "constant") != "constant" or fill is None:
+    fill = constant(node.inputs[2]) if len(node.inputs) > 2 and node.inputs[2] else np.zeros(())
+    if node.attributes.get_string("mode", "constant") != "constant" or fill is None or fill.any():
         return None
-    if x is None or x.dtype != FLOAT or fill.any():
+    if node.outputs[0].dtype != FLOAT:
         return None
-    return copy(node, x, amounts, -np.finfo(np.float32).tiny, *axes)
+    return copy(node, *node.inputs[:2], -float(np.finfo(np.float32).tiny), *node.inputs[3:])
 
 
 def _skips_its_padding(node: ir.Node) -> bool:
