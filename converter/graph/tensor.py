@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numbers
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -118,12 +120,16 @@ class Tensor(ir.Value):
     def __le__(self, other: Operand) -> Tensor:
         return _arithmetic("LessOrEqual", self, other)
 
+    def __eq__(self, other: Any) -> Any:
+        return _arithmetic("Equal", self, other) if _plugin_compares(other) else self is other
+
+    def __ne__(self, other: Any) -> Any:
+        return ~_arithmetic("Equal", self, other) if _plugin_compares(other) else self is not other
+
+    __hash__ = object.__hash__
+
     def __bool__(self) -> bool:
-        if (
-            self.dtype == ir.DataType.BOOL
-            and (builder := open_builder.get(None))
-            and builder.in_plugin
-        ):
+        if _in_plugin() and self.dtype == ir.DataType.BOOL:
             raise ConversionError(
                 "Python cannot decide on a tensor or a symbolic size, as `if`, `min` and `max` "
                 "would; use op.Where, shapes.minimum or shapes.maximum"
@@ -153,6 +159,19 @@ _ON_FORMULAS: dict[str, Callable[[Formula, int], Formula | None]] = {
     "Sub": lambda formula, number: formula + -number,
     "Mul": Formula.__mul__,
 }
+
+
+def _in_plugin() -> bool:
+    builder = open_builder.get(None)
+    return builder is not None and builder.in_plugin
+
+
+def _plugin_compares(other: object) -> bool:
+    """A plugin's `==` is NumPy's. The graph's own code, which it calls, asks for the same value."""
+    if not _in_plugin() or not isinstance(other, ir.Value | np.ndarray | numbers.Real):
+        return False
+    caller = sys._getframe(2).f_globals.get("__name__", "")
+    return not caller.startswith(("ortops.converter.", "onnx_ir."))
 
 
 def _equals(operand: Operand, number: int) -> bool:

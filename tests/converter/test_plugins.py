@@ -99,6 +99,8 @@ def test_a_failing_plugin_is_placed():
         "7 // x",
         "x ** 2",
         "abs(x) * (x >= 3)",
+        "x * (x != 3) + (x == 1)",
+        "x * (n == 5) + x * (n != 4)",
         "x * n",
         "x * (n * 0.5)",
         "x + n / 2",
@@ -115,8 +117,9 @@ def test_arithmetic_is_pythons(formula, symbolic):
     close(run(model, x)[0], eval(formula, {"x": x, "n": 5}))
 
 
-def test_python_cannot_decide_on_a_symbolic_size():
-    caffe_layer("Decides")(lambda x: x * min(x.dims[1], 4))
+@pytest.mark.parametrize("factor", ["min(n, 4)", "2 if n == 4 else 3", "2 if n in (4, 5) else 3"])
+def test_python_cannot_decide_on_a_symbolic_size(factor):
+    caffe_layer("Decides")(lambda x: x * eval(factor, {"n": x.dims[1]}))
     with pytest.raises(ortops.ConversionError, match=r"shapes\.minimum"):
         layer_model("Decides", [1, "W"])
 
