@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,6 +28,11 @@ from ortops.errors import ConversionError
 
 LAYER = "ortops.layer"  # the key of a node's metadata that names the layer that it stands for
 _VALUE_SHAPED = ("Compress", "Loop", "NonMaxSuppression", "NonZero", "TopK", "Unique")
+_PLAIN_ATTRIBUTES: dict[type, Callable[[str, Any], ir.Attr]] = {
+    int: ir.AttrInt64,
+    float: ir.AttrFloat32,
+    str: ir.AttrString,
+}
 SHARED_SIZE = 64  # constants up to this size are stored once per value
 
 
@@ -195,8 +200,11 @@ def _measured(x: ir.Value, axis: int, name: str | None) -> Tensor:
 
 
 def _attribute(name: str, value: Any) -> ir.Attr:
+    # onnx-ir is slow to tell the usual types.
     if isinstance(value, list | tuple) and all(isinstance(item, int) for item in value):
-        return ir.AttrInt64s(name, value)  # most are such lists, which onnx-ir is slow to tell
+        return ir.AttrInt64s(name, value)
+    if make := _PLAIN_ATTRIBUTES.get(type(value)):
+        return make(name, value)
     return ir.convenience.convert_attribute(name, value)
 
 

@@ -12,6 +12,7 @@ from ortops.errors import ConversionError
 
 # Shapes, axes, pads and scales are short; inference never reads the values of anything longer.
 _LONGEST_READ = 32
+_WEIGHTED = {"BatchNormalization", "Conv", "ConvTranspose", "Gemm", "PRelu"}  # nor any weight
 
 
 class _Described(NamedTuple):
@@ -22,10 +23,9 @@ class _Described(NamedTuple):
 
 def infer_outputs(node: ir.Node, opset: int) -> None:
     """Set the type and shape of the node's outputs from those of its inputs."""
-    inputs = tuple(None if value is None else _describe(value) for value in node.inputs)
-    attributes = tuple(
-        ir.serde.serialize_attribute(item).SerializeToString() for item in node.attributes.values()
-    )
+    reads = node.op_type not in _WEIGHTED
+    inputs = tuple([None if x is None else _describe(x, reads) for x in node.inputs])
+    attributes = tuple([_serialized(item) for item in node.attributes.values()])
     try:
         outputs = _infer(node.op_type, opset, inputs, attributes, len(node.outputs))
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
@@ -68,9 +68,20 @@ def _side(node: ir.Node, axis: int, size: Formula) -> Formula | None:
     return None
 
 
-def _describe(value: ir.Value) -> _Described:
+def _serialized(attribute: ir.Attr) -> bytes:
+    if attribute.type is ir.AttributeType.INTS:
+        return _serialized_ints(attribute.name, tuple(attribute.value))
+    return ir.serde.serialize_attribute(attribute).SerializeToString()
+
+
+@lru_cache(1024)  # strides and pads
+def _serialized_ints(name: str, values: tuple[int, ...]) -> bytes:
+    return ir.serde.serialize_attribute(ir.AttrInt64s(name, values)).SerializeToString()
+
+
+def _describe(value: ir.Value, reads: bool) -> _Described:
     assert value.dtype is not None
-    tensor = value.const_value
+    tensor = value.const_value if reads else None
     data = tensor.tobytes() if tensor is not None and tensor.size <= _LONGEST_READ else None
     return _Described(value.dtype, _sizes(value.shape), data)
 

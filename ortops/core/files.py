@@ -48,11 +48,11 @@ class File:
     source: Source
     role: str
 
-    @property
+    @cached_property
     def path(self) -> Path | None:
         return None if isinstance(self.source, bytes | bytearray) else Path(self.source)
 
-    @property
+    @cached_property
     def name(self) -> str:
         return str(self.path or f"<{self.role}>")
 
@@ -62,7 +62,7 @@ class File:
             yield io.BytesIO(self.source)
             return
         try:
-            if os.path.exists(self.source) and not os.path.isfile(self.source):
+            if not os.path.isfile(self.source) and os.path.exists(self.source):
                 raise ConversionError(f"{self.name}: it is not a regular file")
             with open(self.source, "rb") as file:
                 yield file
