@@ -104,8 +104,11 @@ def reopen(model: onnx.ModelProto) -> Conversion:
     return Conversion.stored(raise_opset(model))
 
 
-def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
-    """Apply the passes that the options choose. This uses the conversion up."""
+def finish(conversion: Conversion, options: Options, *, threads: int = 0) -> onnx.ModelProto:
+    """Apply the passes that the options choose. This uses the conversion up.
+
+    Tuning suits a session of `threads`, by default one for each core.
+    """
     model, destination = conversion.model, targets.destination(options)
     conversion.blobs.clear()  # so that a pass that replaces weights can free them
     conversion.options = conversion.options or options.recorded()
@@ -120,7 +123,7 @@ def finish(conversion: Conversion, options: Options) -> onnx.ModelProto:
     lower_precision(conversion, options, half_arithmetic=destination.half_arithmetic)
     arrange(conversion, arrangement, options)  # late: only an output keeps its name through those
     log.info("Rewriting for the target")
-    with assuming(Processor(picture=conversion.preprocess.get("size"))):
+    with assuming(Processor(threads, picture=conversion.preprocess.get("size"))):
         apply(destination.passes, model)
     write_metadata(conversion)
     return ir.to_proto(model)

@@ -33,7 +33,7 @@ class Recipe:
 
     def key(self, source: NetSource, purpose: str = "dnn session") -> cache.Key:
         place = self.placement
-        how = place.device.identity, place.tune, place.precision, place.backend
+        how = place.device.identity, place.tune, place.precision, place.backend, self.threads
         texts = [file for file in source.files if file.framework]  # side files lie beside it
         return cache.Key(texts, purpose, source.identity, self.outputs, self.pattern, how)
 
@@ -111,7 +111,7 @@ def _convert(
         del view
         if len(first := next(iter(shapes.values()), ())) == 4:
             conversion.preprocess["size"] = list(first[2:])  # what tuning expects of the symbols
-        model = finish(conversion, options)
+        model = finish(conversion, options, threads=recipe.threads)
     graph = conversion.model.graph
     side_files = [f for f in conversion.files if f not in source.files and f.role != "mean_file"]
     notes = {

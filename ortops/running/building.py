@@ -57,7 +57,7 @@ def read_converted(source: Source) -> onnx.ModelProto:
 def build(recipe: Recipe, tune: Tune) -> Built:
     """Build one model that takes a picture and gives the final outputs."""
     conversion, options, facts = _begin(recipe, tune)
-    return _whole(conversion, finish(conversion, options), facts)
+    return _whole(conversion, finish(conversion, options, threads=recipe.threads), facts)
 
 
 def build_for_gpu(recipe: Recipe, tune: Tune, *, staged: bool = False) -> Built:

@@ -12,6 +12,7 @@ import numpy.typing as npt
 from PIL import Image
 
 from ortops.core.pictures import Pixels, pixels_of, read_picture
+from ortops.kernels.machine import core_count
 
 Picture: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | npt.NDArray[Any]
 Item = TypeVar("Item")
@@ -90,7 +91,7 @@ def read_ahead(
     read: Callable[[Item], Made], items: Iterable[Item], count: int
 ) -> Iterator[Future[Made]]:
     """Decode on other threads, `count` items ahead: a GPU is faster than a JPEG decoder."""
-    with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(count, core_count())) as pool:
         waiting: deque[Future[Made]] = deque()
         for item in items:
             waiting.append(pool.submit(read, item))

@@ -62,4 +62,4 @@ class Recipe:
         return cache.Key([*self.files, *named], self.options.key(), self.backend)
 
     def entry_key(self, device: Device, tuned: bool) -> cache.Key:
-        return self.key.with_parts(device.identity, tuned)
+        return self.key.with_parts(device.identity, tuned, self.threads if tuned else 0)

@@ -13,6 +13,7 @@ from nets import NAMES, PICTURE, SAMPLES, SSD, YOLO, cfg, iou, layer, prototxt
 from PIL import Image
 
 import ortops
+from ortops.converter import pipeline
 from ortops.core.pictures import read_picture
 from ortops.running import building
 from ortops.running.results import best_classes
@@ -147,7 +148,9 @@ assert not {"onnx", "onnx_ir", "ortops.converter"} & sys.modules.keys()"""
 def test_the_cache_follows_files_and_options(cache_folder, tmp_path, monkeypatch):
     builds = []
     monkeypatch.setattr(
-        building, "finish", lambda *a: builds.append(1) or ortops.converter.finish(*a)
+        building,
+        "finish",
+        lambda *a, **keywords: builds.append(1) or ortops.converter.finish(*a, **keywords),
     )
     names = tmp_path / "a.names"
     for text, threshold, count in (
@@ -187,3 +190,11 @@ def test_thresholds_go_below_the_definitions_or_are_refused():
     same(ortops.load(sealed, score_threshold=0.1)(PIXELS), want, 5e-3)
     with pytest.raises(ValueError, match=r"fixed \(scores above 0.05\)"):
         ortops.load(sealed, score_threshold=0.01)
+
+
+def test_tuning_suits_the_number_of_threads(monkeypatch, cache_folder):
+    asked, real = [], pipeline.Processor
+    monkeypatch.setattr(pipeline, "Processor", lambda n, **rest: asked.append(n) or real(n, **rest))
+    for threads in 1, None, 1:  # the last comes from the cache
+        ortops.load(*YOLO, threads=threads, device="cpu")
+    assert asked == [1, 0]

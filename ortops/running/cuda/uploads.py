@@ -1,11 +1,11 @@
 """Bring pictures to the GPU by way of pinned memory, while it works on earlier ones."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
 
 from ortops.core.pictures import Pixels
+from ortops.kernels.machine import core_count
 from ortops.running.cuda.driver import Buffer, Context, Event, PinnedBuffer, Stream
 from ortops.running.devices import Device
 from ortops.session import internal_options
@@ -22,7 +22,7 @@ class Packer:
     """
 
     def __init__(self, model: bytes) -> None:
-        threads = min(_COPYING_THREADS, max((os.cpu_count() or 1) // 2, 1))
+        threads = min(_COPYING_THREADS, max(core_count() // 2, 1))
         options = internal_options(threads)
         options.add_session_config_entry("session.intra_op.spin_duration_us", _READY_FOR)
         self._session = Device().open(model, options)
