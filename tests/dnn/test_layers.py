@@ -51,6 +51,8 @@ def test_shapes_operations_and_memory(name, same):
     same(ours.getFLOPS(netInputShape=shape), theirs.getFLOPS(netInputShape=shape))
     same(ours.getFLOPS(layerId=1, netInputShapes=[shape]), theirs.getFLOPS(1, [shape]))
     same(ours.getMemoryConsumption(shape), theirs.getMemoryConsumption(shape))
+    _, inputs, outputs = theirs.getLayersShapes(shape)
+    same(ours.getLayerShapes([shape], [cv2.CV_32F], 1), (inputs[1], outputs[1]))
 
 
 def test_dumps(tmp_path):
@@ -79,6 +81,9 @@ def test_keywords_of_layers_and_params(same):
     same(*((net.getLayer(layerName="x").type, net.getLayer(layerId=2).name) for net in nets))
     same(*(net.getLayer(1).preferableTarget for net in nets))
     same(*(net.getLayersCount("__NetInputLayer__") for net in nets))
+    same(*(net.getLayer(1).getDefaultName() for net in nets))
+    for number, name in (0, "data"), (0, "other"), (1, "data"):
+        same(*(net.getLayer(number).outputNameToIndex(name) for net in nets))
 
 
 def test_a_yolo_heads_blob_is_its_anchors(same):

@@ -30,6 +30,7 @@ def test_yolo(thresholds, across, picture, same, monkeypatch):
     for model in (ours, theirs):
         model.setInputParams(size=(128, 96), scale=1 / 255, swapRB=True)
         model.setNmsAcrossClasses(across)
+    same(ours.getNmsAcrossClasses(), theirs.getNmsAcrossClasses())
     same(ours.predict(picture), theirs.predict(picture), 1e-2)
     # From the same rows, so that OpenCV's batch-norm epsilon cannot move a box by a pixel.
     monkeypatch.setattr(ours, "_predict", theirs.predict)
@@ -47,6 +48,7 @@ def test_classify(softmax, picture, same):
         model.setInputScale(0.01).setInputMean((90, 100, 110)).setInputSwapRB(True)
         model.setInputCrop(True).setInputSize(20, 30)
     same(ours.classify(picture), theirs.classify(picture))
+    same(ours.getEnableSoftmaxPostProcessing(), theirs.getEnableSoftmaxPostProcessing())
 
 
 def test_segment_and_estimate(same):
