@@ -133,7 +133,7 @@ def pooled(x, method, kernel, stride, pad):
     return y
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=150)
 @given(
     st.sampled_from(["MAX", "AVE"]),
     *[st.integers(1, 4)] * 2,

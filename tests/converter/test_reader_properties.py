@@ -8,7 +8,7 @@ import ortops
 from ortops.converter.frontends.caffe import prototxt
 from ortops.converter.frontends.darknet import cfg
 
-seeded = settings(deadline=None, derandomize=True)
+seeded = settings(derandomize=True)
 keys = st.from_regex(r"[a-z_][a-z0-9_]{0,6}", fullmatch=True)
 strings = st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff"), max_size=8)
 messages = st.recursive(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ortops.kernels import permute, reorg
 
 DTYPES = st.sampled_from(["f4", "f2", "f8", "u1", ">i4", "c16", "S3", "M8[s]", "u1,f4"])
-examples = settings(max_examples=40, deadline=None)
+examples = settings(max_examples=40)
 
 
 def noise(shape, dtype):
@@ -87,7 +87,7 @@ def test_every_order_of_rank_four(backend, shape):
         np.testing.assert_array_equal(permute(x, order, backend=backend), x.transpose(order))
 
 
-@settings(max_examples=100, deadline=None)
+@settings(max_examples=100)
 @given(order=st.permutations(range(4)), dtype=DTYPES, last=st.sampled_from([1, 3, 16, 300]))
 def test_numpys_shortcuts_keep_every_dtype(order, dtype, last):
     x = noise((5, 32, 64, last), dtype)

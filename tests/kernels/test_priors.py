@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ortops.kernels import prior_box, prior_sizes
@@ -45,7 +45,6 @@ def by_loop(feature_size, image_size, width, height, offset_w, offset_h, step, v
     return [[np.clip(corners, 0, 1) if clip else corners, np.resize(variance, len(corners))]]
 
 
-@settings(deadline=None)
 @given(requests())
 def test_boxes_follow_the_loop(backend, keywords):
     result = prior_box(**keywords, backend=backend)
@@ -53,7 +52,6 @@ def test_boxes_follow_the_loop(backend, keywords):
     np.testing.assert_allclose(result, by_loop(**keywords), rtol=1e-6, atol=4e-6)
 
 
-@settings(deadline=None)
 @given(requests())
 def test_opencl_equals_numpy(queue, keywords):
     expected = prior_box(**keywords, backend="numpy")

@@ -23,7 +23,7 @@ def floats(low, high, count):
     return st.lists(st.floats(low, high, width=32), min_size=count, max_size=count)
 
 
-@settings(deadline=None, max_examples=30)
+@settings(max_examples=30)
 @given(st.integers(1, 4), st.tuples(*[st.integers(1, 4)] * 4), st.sampled_from(reorg.DTYPES))
 def test_reorg_equals_its_body(backend, s, sizes, dtype):
     shape = np.multiply(sizes, [1, s * s, s, s])
@@ -32,7 +32,7 @@ def test_reorg_equals_its_body(backend, s, sizes, dtype):
     np.testing.assert_array_equal(kernel, body, strict=True)
 
 
-@settings(deadline=None, max_examples=30)
+@settings(max_examples=30)
 @given(st.data(), st.integers(1, 4), st.integers(1, 3), st.integers(0, 1))
 def test_prior_box_equals_its_body(backend, data, sizes, offsets, clip):
     strategies = {

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from nets import noise
 from passes.rewrites import build, check, conv, leaves_alone, nodes, operators, pool, weight_shapes
@@ -108,7 +108,6 @@ def test_ties_stay_exact_before_a_pool_that_tells_places(everywhere):
     assert leaves_alone(convert_to_nhwc, net, (1, 8, 8, 8))
 
 
-@settings(deadline=None)
 @given(
     st.lists(st.integers(-9, 9), min_size=6, max_size=6),
     st.lists(st.tuples(st.sets(st.integers(0, 6), min_size=1), st.integers(1, 9)), max_size=8),
