@@ -138,7 +138,8 @@ def rknn(feeds, outputs):
     from rknn.api import RKNN
 
     toolkit = RKNN()
-    toolkit.config(target_platform="rk3588")
+    # That rule takes two Gathers from one table for the same, whatever their computed indices.
+    toolkit.config(target_platform="rk3588", disable_rules=["remove_parallel_gather"])
     if (
         toolkit.load_onnx(MODEL)
         or toolkit.build(do_quantization=False)
