@@ -19,7 +19,7 @@ REFERENCE_CASES = {
         darknet/reorg3d-reverse darknet/shortcut-several darknet/jde""",
     "mnn": """caffe/c3d-1-0 caffe/deformable-convolution caffe/detection-inverted-boxes
         caffe/detectnet caffe/opencv-functions caffe/pool-nd caffe/rtpose-layers
-        darknet/reorg3d-reverse""",
+        darknet/reorg3d-reverse darknet/reorg-flatten-extra""",
     "opencv5": "caffe/rnn caffe/detection-inverted-boxes darknet/shortcut-sizes",
     "openvino": "caffe/rnn caffe/detection-inverted-boxes",
     "tensorrt": "caffe/deconvolution",

@@ -31,6 +31,8 @@ def max_pool(x: Tensor, pool: Window) -> Tensor:
     if x.rank > _MOST_AXES:
         return _axis_by_axis(max_pool, x, pool)
     pool = fitted(pool, x)
+    if pool.is_pointwise and max(pool.strides) == 1:  # MNN is wrong on one between transposes
+        return op.Identity(x)
     if pool.has_empty_windows:  # MaxPool refuses them
         x = pad(x, pool.before, pool.after, LOWEST)
         pool = replace(pool, before=(), after=())
