@@ -120,12 +120,12 @@ def verify_converted(
         value.name: [d.dim_value or d.dim_param for d in value.type.tensor_type.shape.dim]
         for value in model.graph.input
     }
-    if picture is not None and metadata.preprocess.get("in_graph"):
-        pixels = as_fed(read_picture(picture), settings)[None]
-        recorded[model.graph.input[0].name], picture = pixels, None
     first, own_outputs = model.graph.input[0].name, {y.name for y in model.graph.output}
     if "trained" in settings and first in recorded and not own_outputs & recorded.keys():
         recorded[first] = _as_unit_rgb(recorded[first], **settings["trained"])
+    if picture is not None and settings.get("in_graph"):
+        pixels = as_fed(read_picture(picture), settings)[None]
+        recorded[first], picture = pixels, None
     inputs = _inputs(shapes, recorded, picture, settings, given, seed=0)
     results = _run(model, inputs, folder)
     wanted = {name: recorded[name] for name in results if name in recorded}
