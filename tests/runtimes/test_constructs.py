@@ -83,6 +83,17 @@ def test_picking_channels_and_pixels(toolchain, name):
     assert toolchain.disagreement(model, [noise(1, 3, 8, 12)]) <= 1
 
 
+@within("opencv4")
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("sides", [(1, 1), (1, 5), (5, 1)])
+def test_depthwise_on_a_thin_map(toolchain, sides, stride):
+    definition = cfg(CONVOLUTION % (8, 3, stride) + " groups=8", shape=(8, *sides))
+    files, x = (definition, weights_for(definition)), noise(1, 8, *sides)
+    model = ortops.convert(*files, target="standard", input_shapes=x.shape)
+    close(run(model, x)[0], run(ortops.convert(*files, input_shapes=x.shape), x)[0])
+    assert toolchain.disagreement(model, [x]) <= 1
+
+
 @within("rknn litert ncnn opencv4")
 def test_oversized_and_overhanging_pools(toolchain):
     pools = "[maxpool] size=13 stride=1", "[local_avgpool] size=2 stride=2"

@@ -3,13 +3,11 @@
 Each rule names that toolchain, and tests/runtimes/test_constructs.py runs it there.
 """
 
-from ortops.converter.passes.portable import arithmetic, movement, pools
+from ortops.converter.passes.portable import arithmetic, convolutions, movement, pools
 
 PORTABLE = (
     arithmetic.sum_channels_by_convolution,
     arithmetic.sum_over_two_axes,  # after that, which may leave one
-    arithmetic.spread_dilated_deconvolution,
-    arithmetic.add_bias_after_deconvolution_3d,
     arithmetic.broadcast_in_pairs,
     arithmetic.round_by_floor,
     arithmetic.shrink_by_selection,
@@ -19,6 +17,9 @@ PORTABLE = (
     pools.pad_max_pools_evenly,
     pools.chain_oversized_max_pools,
     pools.pad_before_averaging,
+    convolutions.trim_kernel_to_thin_map,  # after the pools, some of which become convolutions
+    convolutions.spread_dilated_deconvolution,
+    convolutions.add_bias_after_deconvolution_3d,
     movement.cast_before_transposing,
     movement.unsqueeze_one_axis_at_a_time,
     movement.gather_by_slices,

@@ -1,4 +1,4 @@
-"""Sums, deconvolutions, rounding and activations."""
+"""Sums, rounding and activations."""
 
 import functools
 
@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.nodes import Convolution, copy, is_map
+from ortops.converter.graph.nodes import copy, is_map
 from ortops.converter.graph.rewriting import attributes, constant, node_pass, operand
 from ortops.converter.graph.shapes import FLOAT, reduce, unsqueeze
 
@@ -38,27 +38,6 @@ def sum_over_two_axes(node: ir.Node) -> Tensor | None:
         return None
     y = copy(node, unsqueeze(x, x.rank), [axis, x.rank])
     return op.Squeeze(y, [x.rank]) if node.attributes.get_int("keepdims", 1) else y
-
-
-@node_pass
-def spread_dilated_deconvolution(node: ir.Node) -> Tensor | None:
-    """OpenCV 4 ignores the dilation, and TensorRT refuses it beside a stride."""
-    if (old := Convolution.of(node, "ConvTranspose")) is None or max(old.dilations) == 1:
-        return None
-    kernel = [(size - 1) * step + 1 for size, step in zip(old.kernel, old.dilations, strict=True)]
-    weights = np.zeros((*old.weights.shape[:2], *kernel), np.float32)
-    weights[..., :: old.dilations[0], :: old.dilations[1]] = old.weights
-    return copy(node, old.x, weights, *node.inputs[2:], kernel_shape=kernel, dilations=[1, 1])
-
-
-@node_pass
-def add_bias_after_deconvolution_3d(node: ir.Node) -> Tensor | None:
-    """MNN leaves the bias out of some of the results."""
-    if node.op_type != "ConvTranspose" or len(node.inputs) < 3:
-        return None
-    if (bias := constant(node.inputs[2])) is None or len(operand(node, 1).shape or ()) != 5:
-        return None
-    return copy(node, *node.inputs[:2]) + bias.reshape(1, -1, 1, 1, 1)
 
 
 @node_pass
