@@ -11,7 +11,8 @@ from ortops.inspection import inspect_legacy
 
 CONV = "convolution_param { num_output: 2 kernel_size: 1 }"
 TRUNK = layer("Convolution", "c", extra=CONV)
-DENSE = layer("InnerProduct", "f", extra="inner_product_param { num_output: 2 }")
+WIDTH = "inner_product_param { num_output: 2 }"
+DENSE = layer("InnerProduct", "f", extra=WIDTH)
 
 
 def feed(tops="data label", fields="transform_param { crop_size: 4 }", kind="Data"):
@@ -54,10 +55,86 @@ def test_what_only_the_loss_needs_is_left_out(layers):
     assert overview(*layers) == ({"data": [1, 3, 4, 4]}, ["c"])
 
 
-def test_a_second_true_input_is_asked_for_with_its_flag():
+def input_shapes(net, channels):
+    weights = caffemodel({"c": [noise(2, channels, 1, 1), noise(2)]})
+    inputs = ortops.convert(net.encode(), weights).graph.input
+    return {x.name: [size.dim_value for size in x.type.tensor_type.shape.dim] for x in inputs}
+
+
+@pytest.mark.parametrize(("first", "second"), [(3, 3), (3, 1), (1, 1)])
+def test_the_weights_tell_the_channels_of_a_second_picture(first, second):
     net = feed("color depth label") + layer("Concat", "data", "color depth") + TRUNK
-    with pytest.raises(ortops.ConversionError, match="--input-shape depth:1,"):
-        inspect_legacy(net.encode())
+    wanted = {"color": [1, first, 4, 4], "depth": [1, second, 4, 4]}
+    assert input_shapes(net, first + second) == wanted
+
+
+def test_a_second_picture_of_open_size_has_its_own():
+    larger = layer("Upsample", "up", extra="upsample_param { scale: 2 }")
+    net = feed("data coarse", "") + larger + layer("Eltwise", "y", "up coarse")
+    small, coarse = noise(1, 3, 2, 3), noise(1, 3, 4, 6)
+    (y,) = run(ortops.convert(net.encode()), small, coarse)
+    close(y, small.repeat(2, 2).repeat(2, 3) + coarse)
+
+
+def test_an_input_that_is_no_picture_is_asked_for_with_its_flag():
+    net = feed("color code") + layer("InnerProduct", "f", "color", extra=WIDTH)
+    with pytest.raises(ortops.ConversionError, match="--input-shape code:1,"):
+        inspect_legacy((net + layer("Concat", "y", "f code")).encode())
+
+
+@pytest.mark.parametrize("rest", [3, 1])
+def test_a_sliced_picture_holds_several_maps(rest):
+    cut = layer("Slice", "s", "pair", "left data", "slice_param { slice_point: 3 }")
+    assert input_shapes(feed("pair") + cut + TRUNK, rest) == {"pair": [1, 3 + rest, 4, 4]}
+
+
+def test_kernels_of_three_sizes_mean_volumes():
+    cube = layer("Convolution", "c", extra=CONV.replace("size: 1", "size: [1, 1, 1]"))
+    assert overview(feed(fields=""), cube)[0] == {"data": [1, 3, "D", "H", "W"]}
+
+
+def test_the_weights_tell_the_width_of_a_recurrent_layer():
+    flags = "continuation_indicator_param { time_step: 1 batch_size: 3 }"
+    net = feed(fields="") + layer("ContinuationIndicator", "flags", "", extra=flags)
+    net += layer("LSTM", "y", "data flags", extra="recurrent_param { num_output: 2 }")
+    assert overview(net)[1] == ["y"]
+    with pytest.warns(ortops.ConversionWarning, match="one size"):
+        model = ortops.convert(
+            net.encode(), caffemodel({"y": [noise(8, 6), noise(8), noise(8, 2)]})
+        )
+    assert run(model, noise(1, 3, 2, 3))[0].shape == (1, 3, 2)
+
+
+def test_a_dropout_that_is_guided_in_training_needs_no_guide():
+    drop = layer(
+        "GuidedDropout", "d", "c guide", "c", 'guided_dropout_param { type: "stochastic" }'
+    )
+    assert overview(feed(), feed("guide"), TRUNK, drop) == overview(feed(), TRUNK)
+
+
+def test_augmentation_in_place_is_left_out():
+    only = "include { phase: TRAIN }"
+    jitter = layer("Jitter", "j", "data label", "data label", only)
+    assert overview(feed(fields=only), jitter, TRUNK)[1] == ["c"]
+
+
+def test_what_a_writer_reads_is_an_output():
+    assert overview(feed(), TRUNK, 'layer { type: "MatWrite" bottom: "c" }')[1] == ["c"]
+
+
+def test_training_layers_that_the_test_net_needs_are_kept():
+    only = "include { phase: TRAIN }"
+    net = feed() + layer("Power", "p", extra="power_param { scale: 2 } " + only)
+    net += layer("ReLU", "r", "p", "p", only) + layer("TanH", "y", "p")
+    net += layer("AbsVal", "unused", extra=only) + layer("AbsVal", "in_place", "y", "y", only)
+    (y,) = run(ortops.convert(net.encode()), x := noise(1, 3, 4, 4))
+    close(y, np.tanh(np.maximum(2 * x, 0)))
+
+
+def test_a_copy_that_runs_on_mined_examples_is_left_out():
+    shared = CONV + ' param { name: "w" }'
+    net = [feed(), layer("Convolution", "c", extra=shared), layer("Miner", "hard", "data label")]
+    assert overview(*net, layer("Convolution", "again", "hard", extra=shared))[1] == ["c"]
 
 
 def test_a_size_is_asked_for_only_when_nothing_tells_it():

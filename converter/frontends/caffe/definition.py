@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ortops.converter.frontends.caffe import caffemodel, prototxt, quiet, snapshot
+from ortops.converter.frontends.caffe import caffemodel, feeds, prototxt, quiet, snapshot
 from ortops.converter.frontends.caffe.messages import CaffeBinder
 from ortops.converter.frontends.caffe.param_str import literal_fields
 from ortops.converter.frontends.caffe.syntax import blocks, own_blocks, text, upgrade
@@ -36,10 +36,11 @@ class CaffeDefinition(Definition):
         file = self.weights_file.name if self.weights_file else None
         return CaffeWeights(self.layers, self.stored, file, options.blobs)
 
-    def fits(self, **options: Any) -> bool:
-        """Whether all the shapes work out, in a trial without weights."""
+    def fits(self, with_weights: bool = False, **options: Any) -> bool:
+        """Whether all the shapes work out, in a trial."""
         try:
-            return not lower_layers(self, Options(**options), Weights()).problems
+            weights = self.weights(Options()) if with_weights else Weights()
+            return not lower_layers(self, Options(**options), weights).problems
         except ConversionError:
             return False
 
@@ -99,14 +100,18 @@ def read(file: File, weights: File | None) -> CaffeDefinition:
         net.stored = caffemodel.read_layers(data, weights.name)
     wiring = Wiring(net, net.stored)
     wiring.add_header(fields)
-    for layer_fields, line in layers:
-        wiring.add_layer(layer_fields, line)
+    wiring.add_layers(layers)
     wiring.finish()
     if quiet.is_rounded(fields):
         net.warnings.append(f"{file.name}: {quiet.ROUNDING_LEFT_OUT}")
     for picture, others in wiring.other_shapes.items():
         if others and not net.fits():
-            _try_shapes(net, picture, others)
+            _try_shapes(net, [picture], [[shape] for shape in others])
+    if wiring.companions and wiring.other_shapes:
+        picture = next(iter(wiring.pictures))
+        shapes = [net.declared[picture.name], *wiring.other_shapes[picture]]
+        choices = feeds.with_companions(shapes, len(wiring.companions))
+        _try_shapes(net, [picture, *wiring.companions], list(choices))
     return net
 
 
@@ -116,11 +121,15 @@ def _without_solver(fields: Fields) -> Fields:
     return next((found[0] for found in nets if found), fields)
 
 
-def _try_shapes(net: CaffeDefinition, picture: Blob, shapes: list[Shape]) -> None:
-    for shape in shapes:
-        if net.fits(input_shapes={picture.name: shape}):
-            net.inputs[picture] = net.declared[picture.name] = shape
-            return
+def _try_shapes(net: CaffeDefinition, inputs: list[Blob], choices: list[list[Shape]]) -> None:
+    """Give the inputs the first shapes that suit the weights, or failing that the layers."""
+    for with_weights in (True, False) if net.stored else (False,):
+        for shapes in choices:
+            named = {blob.name: shape for blob, shape in zip(inputs, shapes, strict=True)}
+            if net.fits(with_weights, input_shapes=named):
+                net.inputs.update(zip(inputs, shapes, strict=True))
+                net.declared |= named
+                return
 
 
 def _layers(fields: Fields, file: str) -> list[tuple[Fields, int]]:

@@ -1,15 +1,20 @@
 """The shapes of what data layers give, which a definition states only in part."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ortops.converter.frontends.caffe.messages import BlobShape, CaffeBinder
 from ortops.converter.frontends.caffe.syntax import blocks, text
+from ortops.converter.frontends.caffe.training import is_named_as_label
 from ortops.converter.frontends.common.records import Blob, Record
 from ortops.core.options import Shape
 
 # What R-CNN's data layers give beside the picture.
 SIDE_SHAPES: dict[str, Shape] = {"im_info": [1, 3], "rois": ["R", 5]}
+_PICTURE_READERS = {
+    *("BatchNorm", "Concat", "Convolution", "Crop", "Deconvolution", "Eltwise", "Interp"),
+    *("Pooling", "Power", "Scale"),
+}
 
 
 def data_settings(record: Record) -> dict[str, Any]:
@@ -19,7 +24,7 @@ def data_settings(record: Record) -> dict[str, Any]:
     own += [inner for block in own for inner in blocks(block, "resize_param")]
     wanted: dict[str, Any] = dict.fromkeys(["channels", "crop_size", "height", "width"], int)
     wanted |= dict.fromkeys(["crop_h", "crop_w", "new_height", "new_width", "batch_size"], int)
-    wanted |= {"crop_height": int, "crop_width": int}
+    wanted |= dict.fromkeys(["crop_height", "crop_width", "crop_size_y", "crop_size_x"], int)
     wanted |= {"new_length": int, "num_segments": int, "modality": str}
     wanted |= {"force_gray": bool, "is_color": bool, "resize_mode": str}
     return {
@@ -63,8 +68,8 @@ def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:
     return [
         1,
         *planes,
-        first("crop_size", "crop_h", "crop_height") or height or "H",
-        first("crop_size", "crop_w", "crop_width") or width or "W",
+        first("crop_size", "crop_h", "crop_height", "crop_size_y") or height or "H",
+        first("crop_size", "crop_w", "crop_width", "crop_size_x") or width or "W",
     ]
 
 
@@ -82,7 +87,33 @@ def other_shapes(
         others.append([settings["batch_size"], *shape[1:]])
     if any(record.type == "Eltwise" and picture in record.inputs for record in layers):
         others.append([1, 1, *shape[2:]])
+    for record in layers:
+        if record.type == "Slice" and picture in record.inputs:  # it holds several maps
+            points = [0, *(int(p) for p in record.values("slice_point") if p.isdecimal())]
+            last_parts = (points[-1] - points[-2], 1) if len(points) > 1 else ()
+            others += [[1, points[-1] + part, *shape[2:]] for part in last_parts]
+    cubes = (len(r.values("kernel_size")) == 3 or r.has("kernel_depth") for r in layers)
+    if len(shape) == 4 and any(cubes):
+        others += [[1, channels, "D", *shape[2:]] for channels in (shape[1], 1)]
     return others
+
+
+def is_picture(blob: Blob, layers: Sequence[Record]) -> bool:
+    readers = {record.type for record in layers if blob in record.inputs}
+    return readers <= _PICTURE_READERS and not is_named_as_label(blob.name)
+
+
+def with_companions(shapes: Sequence[Shape], count: int) -> Iterator[list[Shape]]:
+    """Yield shapes for a picture and those that come with it: in colour or grey, and of its size.
+
+    Where that size is open, each has its own, as the two sizes of super-resolution need.
+    """
+    for batch, channels, *sizes in shapes:
+        for first, other in dict.fromkeys([(channels, channels), (channels, 1), (1, 1)]):
+            own = (
+                [s if isinstance(s, int) else f"{s}{n + 2}" for s in sizes] for n in range(count)
+            )
+            yield [[batch, first, *sizes], *([batch, other, *each] for each in own)]
 
 
 def usable_shapes(declared: dict[Blob, Shape], layers: Sequence[Record]) -> dict[Blob, Shape]:

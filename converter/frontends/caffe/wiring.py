@@ -64,12 +64,12 @@ class Wiring:
         self.dummies: set[Blob] = set()  # inputs that DummyData stood for
         self.labels: set[Blob] = set()  # what a data layer gives beside the picture
         self.losses: set[str] = set()
-        self.training_feeds: dict[str, tuple[Record, Sequence[str]]] = {}  # by their first top
         self.bare_inputs: set[str] = set()  # what `input:` names without a shape
         self.stages: set[str] = set()
         self.broken_links = itertools.count()
         self.pictures: dict[Blob, dict[str, Any]] = {}  # each data layer's top and settings
         self.other_shapes: dict[Blob, list[Shape]] = {}  # to try where a picture's does not fit
+        self.companions: list[Blob] = []  # further pictures of a data layer, as yet without shape
 
     def add_header(self, fields: Fields) -> None:
         record = Record("net", text(fields, "name"), self.net.file.name, 1, fields)
@@ -98,22 +98,29 @@ class Wiring:
             self.latest[name] = blob = Blob(name)
             self.net.inputs[blob] = shapes[position] if shapes else None
 
-    def add_layer(self, fields: Fields, line: int) -> None:
+    def add_layers(self, layers: Sequence[tuple[Fields, int]]) -> None:
+        commons = dict(itertools.starmap(self._read_layer, layers))
+        tested = {
+            record: training.in_test_phase(common.include, common.exclude, self.stages)
+            for record, common in commons.items()
+        }
+        links = training.missing_links(tested, self.latest)
+        for record, common in commons.items():
+            if tested[record] or record in links:
+                self._add_layer(record, common)
+
+    def _read_layer(self, fields: Fields, line: int) -> tuple[Record, Common]:
         kind = text(fields, "type")
         if kind == "Python":
             kind += ":" + "".join(text(block, "layer") for block in blocks(fields, "python_param"))
         elif rule := caffe_layer.any_rule(kind):
             kind = next(n for n in rule.types if n.lower() == kind.lower())
         record = Record(kind, text(fields, "name"), self.net.file.name, line, fields)
-        common = _strict(record, Common, {k: v for k, v in fields.items() if k in keywords(Common)})
-        is_feed = training.feeds_data(record, common.bottom) and common.top
-        if not training.in_test_phase(common.include, common.exclude, self.stages):
-            if is_feed:
-                self.training_feeds[common.top[0]] = record, common.top
-            return
-        if common.bottom and not self.latest:  # the file has data layers for training only
-            for feed, tops in self.training_feeds.values():
-                self._add_feed(feed, [t for t in tops if t == tops[0] or t not in self.latest])
+        shared = {key: entries for key, entries in fields.items() if key in keywords(Common)}
+        return record, _strict(record, Common, shared)
+
+    def _add_layer(self, record: Record, common: Common) -> None:
+        kind, fields = record.type, record.fields
         if kind == "Input":
             own = next(iter(blocks(fields, "input_param")), {})
             shapes = [shape.dim for shape in _strict(record, _Input, own).shape]
@@ -121,7 +128,7 @@ class Wiring:
             if "transform_param" in fields:  # Caffe ignores it here, but it tells what was meant
                 with contextlib.suppress(ValueError):
                     self.net.preprocess = self.net.preprocess or picture_settings(record)
-        elif is_feed:
+        elif training.feeds_data(record, common.bottom) and common.top:
             self._add_feed(record, common.top)
         elif count := training.passes_through(record, common.bottom, common.top):
             self.losses.update(common.top)
@@ -141,6 +148,7 @@ class Wiring:
 
     def _add_feed(self, record: Record, tops: Sequence[str]) -> None:
         tops = sorted(tops, key=training.is_named_as_label)  # the picture comes first
+        tops = [tops[0], *(name for name in tops[1:] if name not in self.latest)]  # a spare label
         self._add_inputs(record, tops, [])
         self.labels.update(self.latest[name] for name in tops[1:])
         try:
@@ -185,6 +193,7 @@ class Wiring:
         shaped = {blob: shape for blob, shape in net.inputs.items() if shape is not None}
         net.inputs |= feeds.usable_shapes(shaped, net.layers)
         net.inputs |= feeds.region_shapes(net.inputs, net.layers)
+        self.companions = [blob for blob in self.companions if net.inputs[blob] is None]
 
     def _feed_dummy_data(self) -> None:
         """In a net without inputs, DummyData stands where they would come in."""
@@ -234,13 +243,15 @@ class Wiring:
                 net.inputs[blob] = feeds.SIDE_SHAPES[blob.name]
             elif channels := self._stored_channels(blob):
                 net.inputs[blob] = feeds.data_shape({}, channels)
+            elif blob in self.labels and feeds.is_picture(blob, net.layers):
+                self.companions.append(blob)
 
     def _stored_channels(self, picture: Blob) -> int | None:
         """A data layer rarely says how many channels it gives, but the first kernel does."""
         for record in self.net.layers:
             if record.type == "Convolution" and picture in record.inputs:
                 stored = self.stored.get(record.name)
-                if stored and len(stored[0].shape) == 4 and set(record.values("group")) <= {"1"}:
+                if stored and len(stored[0].shape) >= 4 and set(record.values("group")) <= {"1"}:
                     return stored[0].shape[1]
         return None
 

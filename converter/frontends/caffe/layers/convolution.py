@@ -185,19 +185,24 @@ def _declares_sizes(layer: LayerContext) -> bool:
     return all(isinstance(size, int) for shape in shapes for size in shape[1:])
 
 
+def matrix_width(layer: LayerContext, x: Tensor, axis: int, rows: int) -> int | None:
+    """Count the first bottom's values from `axis` on, unless nothing in the files tells."""
+    layer.ties_size(x, slice(axis, None))
+    if isinstance(width := product(x.dims[axis:]), int):
+        return width
+    if stored := layer.stored_shapes:
+        return math.prod(stored[0]) // rows
+    if layer.lowering.weights.are_blank and not _declares_sizes(layer):
+        layer.warn("its weights are not counted, since only the weights file tells its width")
+        return None
+    return math.prod(layer.declared_sizes()[axis - 1 :])
+
+
 @caffe_layer("InnerProduct")
 def inner_product(layer: LayerContext, x: Tensor, *, fields: Product) -> Tensor:
     axis, count = x.axis(fields.axis), fields.filters
-    layer.ties_size(x, slice(axis, None))
-    width = product(x.dims[axis:])
-    if isinstance(width, Tensor):
-        if stored := layer.stored_shapes:
-            width = math.prod(stored[0]) // count
-        elif layer.lowering.weights.are_blank and not _declares_sizes(layer):
-            layer.warn("its weights are not counted, since only the weights file tells its width")
-            return expand(0.0, [*x.dims[:axis], count])
-        else:
-            width = math.prod(layer.declared_sizes()[axis - 1 :])
+    if (width := matrix_width(layer, x, axis, count)) is None:
+        return expand(0.0, [*x.dims[:axis], count])
     shape = (width, count) if fields.transpose else (count, width)
     operands = [blob for blob in fields.learned(layer, shape, count) if blob is not None]
     rows = x if (axis, x.rank) == (1, 2) else op.Flatten(x, axis=axis)

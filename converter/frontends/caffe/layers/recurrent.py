@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ortops.converter.frontends.caffe.layers.convolution import matrix_width
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
@@ -64,13 +65,15 @@ def _prepare(
         raise ConversionError("its bottoms are data, flags, a static input, and exposed states")
     steps, streams = x.dims[:2]
 
-    def project(x: Tensor, axis: int) -> Tensor:
-        rows = flatten(x, axis)
-        return op.MatMul(rows, layer.weights(gates * size, rows.fixed(-1)).T)
+    def project(rows: Tensor, width: int | None) -> Tensor:
+        if width is None:
+            return expand(0.0, [*rows.dims[:-1], gates * size])
+        return op.MatMul(rows, layer.weights(gates * size, width).T)
 
-    terms = project(x, 2) + layer.weights(gates * size)
-    if static:
-        terms = terms + project(static[0], 1)
+    terms = project(flatten(x, 2), matrix_width(layer, x, 2, gates * size))
+    terms = terms + layer.weights(gates * size)
+    for rows in map(flatten, static):
+        terms = terms + project(rows, rows.fixed(1))
     given = [reshape(state, [streams, size]) for state in rest[len(static) :]]
     state = given or [expand(0.0, [streams, size])] * states
     return (
