@@ -7,7 +7,10 @@ YOLOv5's Focus. activation=silu and YOLOR's sections identify it.
 import operator
 from collections.abc import Callable
 
-from ortops.converter.frontends.blocks import custom
+import numpy as np
+
+from ortops.converter.frontends.blocks import custom, regions, yolo
+from ortops.converter.frontends.blocks.convolution import convolve
 from ortops.converter.frontends.blocks.pooling import average_pool
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.definition import Definition
@@ -16,13 +19,29 @@ from ortops.converter.frontends.darknet.forks import pytorch, ultralytics
 from ortops.converter.frontends.darknet.layers import joins
 from ortops.converter.frontends.darknet.layers.activations import ACTIVATIONS, as_map
 from ortops.converter.frontends.darknet.weights import unsaved
-from ortops.converter.graph import Array, Tensor, op
-from ortops.converter.graph.shapes import concat, expand, narrow, nchw, product, reshape, transpose
+from ortops.converter.graph import Array, Dim, Tensor, current, op
+from ortops.converter.graph.shapes import (
+    arange,
+    cast,
+    concat,
+    expand,
+    flatten,
+    narrow,
+    nchw,
+    pad,
+    product,
+    reshape,
+    split,
+    transpose,
+    unsqueeze,
+)
+from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
 
 
 def _identified(definition: Definition) -> str | None:
     own = [kind for kind in wongkinyiu if kind.startswith("implicit_") or kind in _COMBINATIONS]
+    own.append("deformableconvolutional")
     return pytorch.first_with(definition, own, activation="silu")
 
 
@@ -55,6 +74,48 @@ def focus(x: Tensor) -> Tensor:
     blocks = reshape(x, [batch, channels, height // 2, 2, width // 2, 2])
     dims = [batch, 4 * channels, height // 2, width // 2]
     return reshape(transpose(blocks, 0, 5, 3, 1, 2, 4), dims)
+
+
+@wongkinyiu("deformableconvolutional")
+def deformable(layer: LayerContext, x: Tensor, *, fields: pytorch.Block) -> Tensor:
+    """Two more convolutions move each tap, and weigh it."""
+    batch, channels, size = nchw(x)[0], x.fixed(1), fields.size[0]
+    if len(fields.size) > 1 or not fields.stride or not size % 2:
+        raise ConversionError("it needs one odd size, and one stride")
+    current().reserve(taps := size * size, channels)
+    steering, margin = Window.square(3, fields.stride, 1), [size // 2 * fields.pad] * 2
+
+    def convolution() -> Tensor:
+        bias = None if fields.batch_normalize else unsaved(layer, fields.filters)
+        kernel = unsaved(layer, fields.filters, channels, size, size)
+        moves = pytorch.convolved(layer, x, 2 * taps, steering, True)
+        weights = op.Sigmoid(pytorch.convolved(layer, x, taps, steering, True))
+        rows, columns = moves.dims[2:]
+        # Places are (y, x), and count from 1 whatever the padding is.
+        cells = op.Gather(yolo.cell_positions(rows, columns), [1, 0], axis=2) * fields.strides[0]
+        within = np.indices((size, size)).reshape(2, -1).T - size // 2 + 1
+        moves = transpose(reshape(moves, [batch, 2, taps, rows * columns]), 0, 3, 2, 1)
+        samples = _sampled(pad(x, margin, margin), flatten(moves + (cells + within), 1, 3))
+        samples = reshape(samples, [batch, rows, columns, taps, channels])
+        patches = flatten(transpose(samples, 0, 4, 3, 1, 2) * unsqueeze(weights, 1), 1, 3)
+        return convolve(patches, kernel.reshape(fields.filters, -1, 1, 1), bias, Window.square(1))
+
+    return trainer.block(layer, fields, convolution)
+
+
+def _sampled(x: Tensor, places: Tensor) -> Tensor:
+    """Read [N, places, 2] bilinearly. Off the map, both neighbours are its edge, and weigh 1."""
+    batch, count, _ = places.dims
+
+    def neighbours(place: Tensor, size: Dim) -> list[regions.Tap]:
+        low, last = op.Floor(place), cast([size - 1])
+        near, far, place = (op.Min(op.Relu(p), last) for p in (low, low + 1, place))
+        return [regions.Tap(near, near - place + 1), regions.Tap(far, place - far + 1)]
+
+    ys, xs = split(flatten(places, 0, 2), [1, 1], 1)
+    images = unsqueeze(arange(batch * count) // count, 1)
+    pixels = transpose(x, 0, 2, 3, 1)
+    return regions.mixed(pixels, images, neighbours(ys, x.dims[2]), neighbours(xs, x.dims[3]))
 
 
 @wongkinyiu("local_avgpool")
