@@ -1,5 +1,6 @@
 """pmgysel/caffe (Ristretto): layers that round their input, weights and result."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -16,13 +17,14 @@ from ortops.converter.frontends.caffe.layers.convolution import (
     inner_product,
 )
 from ortops.converter.frontends.common.context import LayerContext
-from ortops.converter.frontends.common.parameters import Count
+from ortops.converter.frontends.common.parameters import Amount, Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, op
+from ortops.errors import ConversionError
 
 ristretto = caffe_layer.dialect("ristretto")
 
-Precision = Enum("Precision", {"DYNAMIC_FIXED_POINT": 0, "INTEGER_POWER_OF_2_WEIGHTS": 2})
+Precision = Enum("Precision", "DYNAMIC_FIXED_POINT MINIFLOAT INTEGER_POWER_OF_2_WEIGHTS", start=0)
 Rounding = Enum("Rounding", "NEAREST", start=0)
 
 
@@ -38,12 +40,16 @@ class _Quantization:
     fl_layer_in: int = 16
     fl_layer_out: int = 16
     fl_params: int = 16
+    mant_bits: Amount = 23
+    exp_bits: Count = 8
     exp_min: int = -8
     exp_max: int = -1
 
     def round_weights(self, kernel: Array, bias: Array | None) -> tuple[Array, Array | None]:
         if self.precision is Precision.DYNAMIC_FIXED_POINT:
             return self._fixed(kernel), None if bias is None else self._fixed(bias)
+        if self.precision is Precision.MINIFLOAT:
+            return self._small(kernel), None if bias is None else self._small(bias)
         size = np.clip(np.abs(kernel), 2.0**self.exp_min, 2.0**self.exp_max)
         return np.where(kernel < 0, -1, 1) * 2 ** np.round(np.log2(size)), bias
 
@@ -52,13 +58,43 @@ class _Quantization:
         steps = np.clip(values.astype(np.float64) / step, -half, half - 1)
         return np.float32(step) * np.trunc(steps + np.copysign(0.5, steps)).astype(np.float32)
 
+    @property
+    def _limits(self) -> tuple[float, float]:
+        """A minifloat has no subnormals and no infinity: return its least size, and the bound."""
+        if self.mant_bits > 23 or self.exp_bits > 8:
+            raise ConversionError("a minifloat has at most 23 mant_bits and 8 exp_bits")
+        half = 2 ** (self.exp_bits - 1)
+        return 2.0 ** max(1 - half, -126), 2.0 ** min(half + 1, 127)
+
+    def _small(self, values: Array) -> Array:
+        (least, bound), steps = self._limits, 2.0 ** (self.mant_bits + 1)
+        fraction, exponent = np.frexp(size := np.abs(values))
+        rounded = np.ldexp(np.rint(fraction * steps) / steps, exponent)
+        rounded = np.where(size < bound, rounded, bound - bound / steps)
+        return np.asarray(np.sign(values) * rounded * (size >= least))
+
+    def _minifloat(self, x: Tensor) -> Tensor:
+        """The same for a tensor. It follows the fork's GPU code: its CPU code stops at a zero."""
+        (least, bound), steps = self._limits, 2.0**self.mant_bits
+        size = op.Max(op.Abs(x), least)
+        power = op.Pow(2.0, op.Round(op.Log(size) / math.log(2)))
+        power = op.Where(size < power, power * 0.5, power)
+        rounded = op.Round((size / power - 1) * steps) / steps * power + power
+        rounded = op.Where(size < bound, rounded, bound - bound / (2 * steps))
+        return op.Where(op.Abs(x) < least, 0.0, op.Sign(x) * rounded)
+
+    def _round(self, x: Tensor, bits: int, fraction: int) -> Tensor:
+        if self.precision is Precision.MINIFLOAT:
+            return self._minifloat(x)
+        return _fixed(x, bits, fraction)
+
     def around(self, layer: LayerContext, x: Tensor, apply: Callable[[Tensor], Tensor]) -> Tensor:
-        if self.precision is not Precision.DYNAMIC_FIXED_POINT:
+        if self.precision is Precision.INTEGER_POWER_OF_2_WEIGHTS:
             return apply(x)
-        x = _fixed(x, self.bw_layer_in, self.fl_layer_in)
+        x = self._round(x, self.bw_layer_in, self.fl_layer_in)
         # The fork rounds its bottom in place, so later layers read it rounded.
         layer.lowering.tensors[layer.record.inputs[0]] = x
-        return _fixed(apply(x), self.bw_layer_out, self.fl_layer_out)
+        return self._round(apply(x), self.bw_layer_out, self.fl_layer_out)
 
 
 def _fixed(x: Tensor, bits: int, fraction: int) -> Tensor:

@@ -1,13 +1,26 @@
 """Xilinx's Caffe in Vitis AI: its quantizer's rounding, and the resampling that the DPU has."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
 from typing import Literal
 
+import numpy as np
+
 from ortops.converter.frontends.blocks import activations, resampling
+from ortops.converter.frontends.caffe.layers.convolution import (
+    Geometry,
+    Learned,
+    Product,
+    convolution,
+    deconvolution,
+    inner_product,
+)
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
-from ortops.converter.graph import Tensor, op
+from ortops.converter.graph import Array, Tensor, op
 from ortops.converter.graph.shapes import nchw
 from ortops.errors import ConversionError
 
@@ -32,6 +45,66 @@ def fixed_neuron(
         return op.Sign(steps) * op.Floor(op.Abs(steps)) * step
     half = 2.0 ** (bit_width - 1)
     return activations.clip(op.Floor(steps + 0.5), -half, half - 1) * step
+
+
+Method = Enum("Method", "OVER_FLOW DIFF_S", start=0)
+
+
+@dataclass(frozen=True)
+class _Fixed(Learned):
+    """The weights are stored as floats, and each blob finds its own binary point."""
+
+    enable: bool = True
+    fixed_method: Method = Method.OVER_FLOW
+    bit_width: Count = 8
+
+    def learned(
+        self, layer: LayerContext, shape: Sequence[int], filters: int
+    ) -> tuple[Array, Array | None]:
+        kernel, bias = super().learned(layer, shape, filters)
+        if not self.enable or layer.lowering.weights.are_blank:
+            return kernel, bias
+        return self._rounded(kernel), None if bias is None else self._rounded(bias)
+
+    def _rounded(self, values: Array) -> Array:
+        half = 2.0 ** (self.bit_width - 1)
+        least_step = max(values.min() / (-half - 0.5), values.max() / (half - 0.5))
+        if not least_step:
+            return values
+
+        def in_steps(step: float) -> Array:
+            steps = np.clip(values.astype(np.float64) / step, -half, half - 1)
+            return np.asarray(np.trunc(steps + np.copysign(0.5, steps)) * step, np.float32)
+
+        # DIFF_S tries four finer steps too, which clip the largest values.
+        tried = range(5 if self.fixed_method is Method.DIFF_S else 1)
+        choices = (in_steps(2.0 ** (math.ceil(math.log2(least_step)) - n)) for n in tried)
+        return min(choices, key=lambda choice: float(np.square(choice - values).sum()))
+
+
+@dataclass(frozen=True)
+class _Geometry(_Fixed, Geometry):
+    pass
+
+
+@dataclass(frozen=True)
+class _Product(_Fixed, Product):
+    pass
+
+
+@xilinx("ConvolutionFixed", params="convolution_param fixed_param")
+def fixed_convolution(layer: LayerContext, x: Tensor, *, fields: _Geometry) -> list[Tensor]:
+    return convolution(layer, x, fields=fields)
+
+
+@xilinx("DeconvolutionFixed", params="convolution_param fixed_param")
+def fixed_deconvolution(layer: LayerContext, x: Tensor, *, fields: _Geometry) -> list[Tensor]:
+    return deconvolution(layer, x, fields=fields)
+
+
+@xilinx("InnerProductFixed", params="inner_product_param fixed_param")
+def fixed_inner_product(layer: LayerContext, x: Tensor, *, fields: _Product) -> Tensor:
+    return inner_product(layer, x, fields=fields)
 
 
 @xilinx("GSTiling", params="gs_tiling_param")
