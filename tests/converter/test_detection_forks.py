@@ -159,3 +159,21 @@ def test_roi_align_past_the_opsets_that_onnx_runtime_has(sampling_ratio):
     fields = {"pooled_h": 2, "pooled_w": 3, "sampling_ratio": sampling_ratio}
     want = run_layer("ROIAlign", x, rois, **fields)
     close(run_layer("ROIAlign", x, rois, opset=22, **fields), want)
+
+
+def frcnn(anchors):
+    shapes = {"scores": [1, 2 * anchors, 1, 1], "deltas": [1, 4 * anchors, 1, 1], "im_info": [1, 3]}
+    inputs = "".join(f'input: "{name}" input_shape {{ dim: {s} }} ' for name, s in shapes.items())
+    return (inputs + layer("FrcnnProposal", "rois", " ".join(shapes))).encode()
+
+
+def test_anchors_that_lie_in_another_file_are_asked_for():
+    with pytest.raises(ortops.ConversionError, match='"frcnn_voc" or dialect="frcnn_default"'):
+        ortops.convert(frcnn(9))
+    with pytest.raises(ortops.ConversionError, match="blobs="):
+        ortops.convert(frcnn(1), dialect="frcnn_voc")
+    blobs = {"rois": [np.float32([[10, 20, 49, 79]])]}
+    model = ortops.convert(frcnn(1), dialect="frcnn_voc", blobs=blobs)
+    still, info = np.zeros((1, 4, 1, 1), np.float32), np.float32([[100, 100, 1]])
+    (rois,) = run(model, np.ones((1, 2, 1, 1), np.float32), still, info)
+    assert rois.ravel().tolist() == [0, 10, 20, 50, 80]
