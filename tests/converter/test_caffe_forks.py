@@ -116,3 +116,41 @@ def test_the_five_axis_blobs_of_c3d():
     model = ortops.convert(prototxt(net, shape=x.shape), weights)
     assert shape_of(model.graph.output[0]) == [1, 2, 1, 1, 1]
     close(run(model, x)[0].ravel(), kernel.reshape(2, -1) @ x.ravel())
+
+
+@pytest.mark.parametrize(
+    ("fields", "dialect"),
+    [("moving_average: true", "cuhk_2015"), ("moving_average: true decay: 0.05", "caffemex")],
+)
+def test_a_decay_tells_two_moving_averages_apart(fields, dialect):
+    net = prototxt(layer("BN", "y", extra=f"bn_param {{ {fields} }}"))
+    assert list(inspect_legacy(net).dialects) == [dialect]
+
+
+@pytest.mark.parametrize(
+    ("kind", "bottoms", "fields", "cause"),
+    [
+        ("BN", "data", "bn_param { decay: 0.05 }", "moving_average is missing"),
+        ("Sum", "data", "", "cannot take 1 inputs"),
+        ("Resize", "data", "resize_param { height: 4 width: 4 }", "is missing"),
+        ("ReLU", "data", "relu_param { relu6: true output_scale: 0.5 }", "'output_scale'"),
+        ("Pooling", "data", "pooling_param { pool: AVE kernel_size: 2 dilation: 2 }", "takes MAX"),
+        ("Normalization", "data", "normalization_param { norm: L1 }", "one value for each"),
+    ],
+)
+def test_what_the_known_source_does_not_settle_is_refused(kind, bottoms, fields, cause):
+    with pytest.raises(ortops.ConversionError, match=cause):
+        ortops.convert(prototxt(layer(kind, "y", bottoms, extra=fields)), stand_in_weights=True)
+
+
+def test_deeplab_may_reshape_its_stored_weights():
+    weights, x = caffemodel({"c": [kernel := noise(1, 9)]}), noise(1, 3, 8, 8)
+    with pytest.raises(ortops.ConversionError, match="needs weights of shape"):
+        ortops.convert(prototxt(convolution()), weights)
+    (y,) = run(ortops.convert(prototxt(convolution(more="strict_dim: false")), weights), x)
+    close(y, np.einsum("oc,nchw->nohw", kernel.reshape(3, 3), x))
+
+
+def test_a_plan_for_pruning_leaves_the_result_alone():
+    nets = (prototxt(convolution(more=more)) for more in ("", "prune_param { prune_ratio: 0.9 }"))
+    close(*(run(ortops.convert(net), noise(1, 3, 8, 8))[0] for net in nets))

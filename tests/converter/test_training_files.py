@@ -272,3 +272,8 @@ def test_an_input_layer_replaces_a_bare_input_line():
 
 def test_a_solver_that_holds_its_net():
     assert overview("base_lr: 0.1 net_param {", feed(), TRUNK, "}") == overview(feed(), TRUNK)
+
+
+def test_a_memory_layer_that_lists_its_axes():
+    memory = feed(fields="memory_data_param { dim: [8, 1, 4, 5, 6] }", kind="MemoryData")
+    assert overview(memory, layer("ReLU", "y"))[0] == {"data": [1, 1, 4, 5, 6]}

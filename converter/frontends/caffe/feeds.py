@@ -9,8 +9,8 @@ from ortops.converter.frontends.caffe.training import is_named_as_label
 from ortops.converter.frontends.common.records import Blob, Record
 from ortops.core.options import Shape
 
-# What R-CNN's data layers give beside the picture.
-SIDE_SHAPES: dict[str, Shape] = {"im_info": [1, 3], "rois": ["R", 5]}
+# What R-CNN's and DeepLab's data layers give beside the picture.
+SIDE_SHAPES: dict[str, Shape] = {"im_info": [1, 3], "rois": ["R", 5], "data_dim": [1, 1, 1, 2]}
 _PICTURE_READERS = {
     *("BatchNorm", "Concat", "Convolution", "Crop", "Deconvolution", "Eltwise", "Interp"),
     *("Pooling", "Power", "Scale"),
@@ -26,7 +26,7 @@ def data_settings(record: Record) -> dict[str, Any]:
     wanted |= dict.fromkeys(["crop_h", "crop_w", "new_height", "new_width", "batch_size"], int)
     wanted |= dict.fromkeys(["crop_height", "crop_width", "crop_size_y", "crop_size_x"], int)
     wanted |= {"new_length": int, "num_segments": int, "modality": str}
-    wanted |= {"force_gray": bool, "is_color": bool, "resize_mode": str}
+    wanted |= {"dim": list[int], "force_gray": bool, "is_color": bool, "resize_mode": str}
     return {
         key: binder.read(key, kind, block[key])
         for block in own
@@ -54,6 +54,8 @@ def data_shape(settings: dict[str, Any], stored_channels: int | None) -> Shape:
     def first(*keys: str) -> int | None:
         return next((settings[key] for key in keys if settings.get(key)), None)
 
+    if dims := settings.get("dim"):  # the OpenCL fork's MemoryData
+        return [1, *dims[1:]]
     grey = settings.get("force_gray") or not settings.get("is_color", True)
     planes = [first("channels") or stored_channels or (1 if grey else 3)]
     frames = first("new_length")

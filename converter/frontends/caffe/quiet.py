@@ -26,6 +26,8 @@ IN_LAYER = {
     "multinode",  # Intel
     *("snapshot_log_weights", "snapshot_log_in", "snapshot_log_out"),  # TI
     "reshape_every_iter",  # FlowNet
+    "strict_dim",  # DeepLab's leave to reshape stored weights
+    "prune_param",  # IncReg prunes in training, and stores the zeros
 }
 # Intel's and TI's ranges for integer arithmetic, in quantization_param. The weights stay floats.
 _RANGES = {

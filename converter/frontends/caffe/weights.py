@@ -76,7 +76,9 @@ class CaffeWeights(Weights):
             values = self.loaded.get(name)
         if values is None:
             values = self._find(record, index, name, shape, default)
-        if text(params[0], "share_mode") == "PERMISSIVE" and values.size == np.prod(shape):
+        is_loose = text(params[0], "share_mode") == "PERMISSIVE"
+        is_loose |= text(record.fields, "strict_dim") == "false"
+        if is_loose and values.size == np.prod(shape):
             values = values.reshape(shape)
         values = fit(values, shape, self.file or "the definition")
         if name:

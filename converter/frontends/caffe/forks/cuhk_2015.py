@@ -8,6 +8,7 @@ from ortops.converter.frontends.blocks.convolution import (
     batch_norm,
     channel_affine,
 )
+from ortops.converter.frontends.caffe.forks.caffemex import has_decay
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.dialects import Clues
 from ortops.converter.frontends.common.registry import caffe_layer
@@ -18,7 +19,8 @@ cuhk_2015 = caffe_layer.dialect("cuhk_2015")
 
 
 def _is_early(clues: Clues) -> str | None:
-    return "a BN with moving_average" if clues.record.has("moving_average") else None
+    found = clues.record.has("moving_average") and not has_decay(clues)
+    return "a BN with moving_average" if found else None
 
 
 @cuhk_2015("BN", ignore="momentum frozen slope_filler bias_filler", when=_is_early)

@@ -57,7 +57,7 @@ def _has_no_gain(clues: Clues) -> str | None:
     if record.has("normalize_type", "fix_gradient", "bp_norm"):
         return "its Normalize's fields"
     ssd = record.has("norm_param", "across_spatial", "channel_shared", "scale_filler", "eps")
-    if clues.definition.weights_file and not clues.stored_shapes and not ssd:
+    if clues.definition.weights_file and not (clues.stored_shapes or ssd or record.has("coeff")):
         return "a Normalize without weights"
     return None
 

@@ -8,6 +8,7 @@ from ortops.converter.frontends.blocks.convolution import (
 from ortops.converter.frontends.blocks.resampling import (
     bilinear,
 )
+from ortops.converter.frontends.caffe.forks.caffemex import has_decay
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.dialects import Clues
 from ortops.converter.frontends.common.parameters import Amount, Count
@@ -25,7 +26,7 @@ pspnet = caffe_layer.dialect("pspnet")
 
 def has_four_blobs(clues: Clues) -> str | None:
     record, stored = clues.record, clues.stored_shapes
-    if record.has("bn_mode", "moving_average"):
+    if record.has("bn_mode", "moving_average") or has_decay(clues):
         return None
     written = record.has("slope_filler", "frozen") or len(record.fields.get("param", ())) == 4
     return "a BN with four blobs" if (len(stored) == 4 if stored else written) else None

@@ -8,6 +8,7 @@ from ortops.converter.frontends.blocks.convolution import (
 from ortops.converter.frontends.blocks.resampling import (
     unpool,
 )
+from ortops.converter.frontends.caffe.forks.caffemex import has_decay
 from ortops.converter.frontends.caffe.forks.pspnet import has_four_blobs
 from ortops.converter.frontends.caffe.layers.normalization import (
     by_batch_statistics,
@@ -20,6 +21,8 @@ from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import (
     cast,
     nchw,
+    reduce,
+    unsqueeze,
 )
 from ortops.errors import ConversionError
 
@@ -29,7 +32,7 @@ Mode = Enum("Mode", "LEARN INFERENCE", start=0)
 
 
 def _has_two_blobs(clues: Clues) -> str | None:
-    is_other = has_four_blobs(clues) or clues.record.has("moving_average")
+    is_other = has_four_blobs(clues) or has_decay(clues) or clues.record.has("moving_average")
     return None if is_other else "a BN with two blobs"
 
 
@@ -38,9 +41,17 @@ def _has_two_blobs(clues: Clues) -> str | None:
     ignore="scale_filler shift_filler slope_filler bias_filler momentum frozen eps",
     when=_has_two_blobs,
 )
-def bn(layer: LayerContext, x: Tensor, *, bn_mode: Mode = Mode.LEARN) -> Tensor:
+def bn(layer: LayerContext, x: Tensor, *, bn_mode: Mode = Mode.LEARN) -> list[Tensor]:
+    """While it learns, further tops may give the batch's mean and variance."""
     gain, shift = layer.weights(x.fixed(1)), layer.weights(x.fixed(1))
-    return channel_affine(by_batch_statistics(x, 1e-9) if bn_mode is Mode.LEARN else x, gain, shift)
+    if bn_mode is Mode.INFERENCE:
+        return [channel_affine(x, gain, shift)]
+    tops = [channel_affine(by_batch_statistics(x, 1e-9), gain, shift)]
+    if layer.top_count > 1:
+        x = unsqueeze(x, *range(x.rank, 4))
+        centred = x - (mean := reduce("Mean", x, [0, 2, 3]))
+        tops += [mean, reduce("Mean", centred * centred, [0, 2, 3])]
+    return tops[: layer.top_count]
 
 
 def has_mask(clues: Clues) -> str | None:

@@ -25,6 +25,12 @@ def by_batch_statistics(x: Tensor, epsilon: float) -> Tensor:
     return centred / op.Sqrt(reduce("Mean", centred * centred, axes) + epsilon)
 
 
+def unit_samples(x: Tensor, epsilon: float) -> Tensor:
+    """Scale each sample to unit length. Old forks fill a short shape up with ones."""
+    x = unsqueeze(x, *range(x.rank, 4))
+    return x / op.Sqrt(reduce("Sum", x * x, range(1, x.rank)) + epsilon)
+
+
 @caffe_layer("BatchNorm", ignore="moving_average_fraction update_global_stats")
 def batch_normalization(
     layer: LayerContext, x: Tensor, *, eps: float = 1e-5, use_global_stats: bool = True
