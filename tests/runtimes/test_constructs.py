@@ -13,12 +13,13 @@ import ortops
 pytestmark = pytest.mark.filterwarnings("ignore::ortops.ConversionWarning")
 REFERENCE_CASES = {
     "opencv4": """caffe/deconvolution caffe/lrn-within caffe/mvn caffe/normalize
-        caffe/pool-ave-divisor caffe/pool-last-window darknet/connected darknet/shortcut-sizes""",
+        caffe/greentea caffe/pool-ave-divisor caffe/pool-last-window caffe/synopsys
+        darknet/connected darknet/shortcut-sizes""",
     "ncnn": """caffe/pool-floor darknet/activations-smooth darknet/local-avgpool
         darknet/maxpool-odd-input darknet/maxpool-padding darknet/maxpool-stride1
         darknet/reorg3d-reverse darknet/shortcut-several darknet/jde""",
     "mnn": """caffe/c3d-1-0 caffe/deformable-convolution caffe/detection-inverted-boxes
-        caffe/detectnet caffe/opencv-functions caffe/pool-nd caffe/rtpose-layers
+        caffe/detectnet caffe/greentea caffe/opencv-functions caffe/pool-nd caffe/rtpose-layers
         darknet/reorg3d-reverse darknet/reorg-flatten-extra""",
     "opencv5": "caffe/rnn caffe/detection-inverted-boxes darknet/shortcut-sizes",
     "openvino": "caffe/rnn caffe/detection-inverted-boxes",

@@ -13,11 +13,13 @@ PORTABLE = (
     arithmetic.shrink_by_selection,
     arithmetic.selu_as_elu,
     arithmetic.store_cast_bytes_as_halves,
+    pools.dilated_max_pool_by_slices,  # the other rules know no dilation
     pools.pool_plane_by_plane,  # before the rules for pools over a plane
     pools.pad_max_pools_evenly,
     pools.chain_oversized_max_pools,
     pools.pad_before_averaging,
     convolutions.trim_kernel_to_thin_map,  # after the pools, some of which become convolutions
+    convolutions.pad_before_depthwise,
     convolutions.spread_dilated_deconvolution,
     convolutions.add_bias_after_deconvolution_3d,
     movement.cast_before_transposing,

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from ortops.converter.graph import Tensor
 from ortops.converter.graph.nodes import Convolution, copy
 from ortops.converter.graph.rewriting import constant, node_pass, operand
+from ortops.converter.graph.shapes import pad
 
 
 @node_pass
@@ -29,6 +30,17 @@ def trim_kernel_to_thin_map(node: ir.Node) -> Tensor | None:
 
 def _with(values: Sequence[int], axis: int, value: int) -> Any:
     return (*values[:axis], value, *values[axis + 1 :])
+
+
+@node_pass
+def pad_before_depthwise(node: ir.Node) -> Tensor | None:
+    """OpenCV 4's depthwise 3x3 kernel is right only with the usual paddings."""
+    if (old := Convolution.of(node)) is None or old.weights.shape[1:] != (1, 3, 3):
+        return None
+    keeps_size = old.before == old.after == old.dilations
+    if keeps_size or not any(old.pads) or max(*old.pads, *old.dilations) == 1:
+        return None
+    return replace(old, x=pad(old.x, old.before, old.after), before=(), after=()).build()
 
 
 @node_pass

@@ -1,15 +1,30 @@
-"""Pools whose padding is uneven or counts in an average, or whose window exceeds the map."""
+"""Pools that are dilated, unevenly padded, larger than the map, or not over a plane."""
 
 from dataclasses import astuple
 
 import numpy as np
 import onnx_ir as ir
 
+from ortops.converter.frontends.blocks.pooling import LOWEST
 from ortops.converter.graph import Array, Tensor, op
 from ortops.converter.graph.nodes import copy, window_of
 from ortops.converter.graph.rewriting import node_pass, operand
-from ortops.converter.graph.shapes import pad, product, reshape
+from ortops.converter.graph.shapes import narrow, pad, product, reshape
 from ortops.converter.graph.windows import Window
+
+
+@node_pass
+def dilated_max_pool_by_slices(node: ir.Node) -> Tensor | None:
+    """MNN and OpenCV 4 ignore a pool's dilation."""
+    window = Window.read(node) if node.op_type == "MaxPool" and len(node.outputs) == 1 else None
+    if window is None or max(window.dilations) == 1 or (x := operand(node)).shape is None:
+        return None
+    counts = [window.positions(axis, size) for axis, size in enumerate(x.dims[2:])]
+    x = pad(x, window.before, window.after, LOWEST)
+    for axis, (count, stride) in enumerate(zip(counts, window.strides, strict=True)):
+        taps = range(0, window.kernel[axis] * window.dilations[axis], window.dilations[axis])
+        x = op.Max(*(narrow(x, 2 + axis, start, count, stride) for start in taps))
+    return x
 
 
 @node_pass
@@ -41,8 +56,6 @@ def pad_max_pools_evenly(node: ir.Node) -> Tensor | None:
     if window is None or window.before == window.after or window.pads == (0, 0, 1, 1):
         return None
     x = operand(node)
-    if max(window.dilations) > 1:
-        return None
     if (even := _evenly_padded(node, window)) is not None:
         return even
     # Repeating the edge leaves each maximum alone, and the range that an NPU quantizes too.
