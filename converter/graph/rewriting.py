@@ -55,7 +55,7 @@ def rewrite(model: ir.Model, rule: NodeRule) -> None:
 
 
 def _is_typed(node: ir.Node) -> bool:
-    return all([x is None or x.type is not None for x in (*node.inputs, *node.outputs)])  # noqa: C419 (faster)
+    return all(x is None or x.type is not None for x in (*node.inputs, *node.outputs))
 
 
 def work_on(node: ir.Node) -> None:

@@ -74,7 +74,6 @@ def write_video(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate:
 def _encode(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate: Fraction) -> None:
     with av.open(f"file:{path}", "w") as container:
         stream: Any = None
-        codec: Any = None
         tick = -1
         for time, picture in pictures:
             # The usual colour format needs even sizes.
@@ -92,7 +91,7 @@ def _encode(path: Path, pictures: Iterable[tuple[float, Image.Image]], rate: Fra
                 if "264" not in codec.name:  # whose own default is good
                     codec.bit_rate = int(even.width * even.height * rate / 4)
             frame = av.VideoFrame.from_ndarray(np.asarray(even), format="rgb24")
-            frame.time_base = unit = codec.time_base
+            frame.time_base = unit = stream.codec_context.time_base
             frame.pts = tick = max(tick + 1, round(time / unit))
             container.mux(stream.encode(frame))
         if stream is None:

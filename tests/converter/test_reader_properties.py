@@ -1,6 +1,6 @@
 import pytest
 from google.protobuf import text_encoding
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from mutations import trial
 
@@ -8,7 +8,6 @@ import ortops
 from ortops.converter.frontends.caffe import prototxt
 from ortops.converter.frontends.darknet import cfg
 
-seeded = settings(derandomize=True)
 keys = st.from_regex(r"[a-z_][a-z0-9_]{0,6}", fullmatch=True)
 strings = st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff"), max_size=8)
 messages = st.recursive(
@@ -29,7 +28,6 @@ def plain(fields):
     }
 
 
-@seeded
 @given(messages, st.sampled_from([" ", "\n", " # {'\n", "\t"]), st.sampled_from(["{}", "<>"]))
 def test_a_prototxt_reads_back(message, gap, brackets):
     def value(item):
@@ -43,7 +41,6 @@ def test_a_prototxt_reads_back(message, gap, brackets):
     assert plain(prototxt.parse(write(message), "file")) == message
 
 
-@seeded
 @given(
     st.lists(st.tuples(keys, st.dictionaries(keys, st.integers(-99, 99).map(str), max_size=4))),
     st.sampled_from(["\n", " \n\n", "\n; [x]\n", "\n\t# a=1\n"]),
@@ -59,7 +56,6 @@ def test_a_cfg_reads_back(sections, gap):
 
 
 @pytest.mark.filterwarnings("ignore::ortops.ConversionWarning")
-@seeded
 @given(st.sampled_from([b"[net]\n", b"layer {"]), st.binary(max_size=60), st.binary(max_size=60))
 def test_noise_is_refused(opening, text, weights):
     with pytest.raises(ortops.ConversionError):

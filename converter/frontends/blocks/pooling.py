@@ -29,7 +29,7 @@ def fitted(pool: Window, x: Tensor) -> Window:
 
 def max_pool(x: Tensor, pool: Window) -> Tensor:
     if x.rank > _MOST_AXES:
-        return _axis_by_axis(max_pool, x, pool)
+        return axis_by_axis(max_pool, x, pool)
     pool = fitted(pool, x)
     if pool.is_pointwise and max(pool.strides) == 1:  # MNN is wrong on one between transposes
         return op.Identity(x)
@@ -42,7 +42,7 @@ def max_pool(x: Tensor, pool: Window) -> Tensor:
 def average_pool(x: Tensor, pool: Window, *, count_padding: bool = False) -> Tensor:
     """Average each window. Counted padding is as wide as `before`; any overhang never counts."""
     if x.rank > _MOST_AXES:
-        return _axis_by_axis(partial(average_pool, count_padding=count_padding), x, pool)
+        return axis_by_axis(partial(average_pool, count_padding=count_padding), x, pool)
     pool = fitted(pool, x)
     if pool.has_empty_windows:
         raise ConversionError("a window lies wholly outside the input and would average to NaN")
@@ -54,9 +54,12 @@ def average_pool(x: Tensor, pool: Window, *, count_padding: bool = False) -> Ten
     return op.AveragePool(x, count_include_pad=int(count_padding), **pool.attributes)
 
 
-def _axis_by_axis(apply: Callable[[Tensor, Window], Tensor], x: Tensor, pool: Window) -> Tensor:
+def axis_by_axis(apply: Callable[[Tensor, Window], Tensor], x: Tensor, pool: Window) -> Tensor:
+    """A maximum or an average over a box is one along each of its edges in turn."""
     sides = zip(pool.kernel, pool.strides, pool.before, pool.after, strict=True)
     for axis, (kernel, stride, before, after) in enumerate(sides, 2):
+        if (kernel, stride, before, after) == (1, 1, 0, 0):
+            continue
         outer, inner = x.dims[:axis], x.dims[axis + 1 :]
         planes = reshape(x, [outer[0], product(outer[1:]), x.dims[axis], product(inner)])
         y = apply(planes, Window([kernel, 1], [stride, 1], [before, 0], [after, 0]))

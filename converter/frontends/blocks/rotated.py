@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from ortops.converter.frontends.blocks.suppression import keep_in_turn
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.loops import loop
-from ortops.converter.graph.shapes import arange, cast, reduce, split
+from ortops.converter.graph.shapes import reduce, split
 
 
 def turned(x: Tensor, y: Tensor, degrees: Tensor) -> tuple[Tensor, Tensor]:
@@ -45,15 +45,6 @@ def overlaps(box: Tensor, others: Tensor) -> Tensor:
 
 def suppress(boxes: Tensor, valid: Tensor, threshold: float, limit: int) -> Tensor:
     """Mask up to `limit` survivors among boxes that are sorted best first."""
-    place = arange(valid.dims[0])
-
-    def step(_: Tensor, left: Tensor, kept: Tensor) -> list[Tensor]:
-        first = op.ArgMax(cast(left), axis=0)
-        chosen = op.Equal(place, first) & left
-        covered = overlaps(op.Gather(boxes, first), boxes) > threshold
-        return [left & ~chosen & ~covered, kept | chosen]
-
-    def any_left(left: Tensor, _: Tensor) -> Tensor:
-        return reduce("Max", cast(left), [0], keep=False) > 0.5
-
-    return loop(limit, [valid, valid & ~valid], step, any_left)[1]
+    return keep_in_turn(
+        valid, limit, lambda first: [overlaps(op.Gather(boxes, first), boxes) > threshold]
+    )

@@ -4,7 +4,7 @@ Candidates stay in dense [groups, candidates] tables with a mask beside them. No
 empty, and nothing depends on the order in which a runtime's NonMaxSuppression lists its picks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -105,23 +105,37 @@ def suppress(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None =
 
 
 def _suppress_in_turn(boxes: Tensor, valid: Tensor, overlap: Overlap, limit: int | None) -> Tensor:
-    """Each round keeps every group's best box that is left, and drops what it overlaps."""
     groups, count = valid.dims
-    place, others = arange(count), Planes.of(boxes, overlap)
+    others = Planes.of(boxes, overlap)
 
-    def step(_: Tensor, left: Tensor, kept: Tensor, worst: Tensor, bar: Tensor) -> list[Tensor]:
-        first = op.ArgMax(cast(left), axis=1)
-        chosen = op.Equal(place, first) & left
+    def covered(first: Tensor, worst: Tensor, bar: Tensor) -> list[Tensor]:
         worst = op.Max(worst, overlaps(Planes.of(take(boxes, first), overlap), others, overlap))
         bar = op.Where(bar > 0.5, bar * overlap.eta, bar)
-        return [left & ~chosen & ~(worst > bar), kept | chosen, worst, bar]
-
-    def any_left(left: Tensor, *_: Tensor) -> Tensor:
-        return reduce("Max", cast(left), [0, 1], keep=False) > 0.5
+        return [worst > bar, worst, bar]
 
     bar = expand(float(overlap.iou_threshold), [groups, 1])
-    state = [valid, valid & ~valid, expand(-1.0, valid.dims), bar]
-    return loop(limit or count, state, step, any_left)[1]
+    return keep_in_turn(valid, limit or count, covered, expand(-1.0, valid.dims), bar)
+
+
+def keep_in_turn(
+    valid: Tensor, rounds: Dim, covered: Callable[..., Sequence[Tensor]], *state: Tensor
+) -> Tensor:
+    """Each round keeps the first box that is left along the last axis, and drops what it covers.
+
+    `covered(index, *state)` returns the mask of those, then the next state.
+    """
+    place = arange(valid.dims[-1])
+
+    def step(_: Tensor, left: Tensor, kept: Tensor, *state: Tensor) -> list[Tensor]:
+        first = op.ArgMax(cast(left), axis=valid.rank - 1)
+        chosen = op.Equal(place, first) & left
+        dropped, *next_state = covered(first, *state)
+        return [left & ~chosen & ~dropped, kept | chosen, *next_state]
+
+    def any_left(left: Tensor, *_: Tensor) -> Tensor:
+        return reduce("Max", cast(left), range(valid.rank), keep=False) > 0.5
+
+    return loop(rounds, [valid, valid & ~valid, *state], step, any_left)[1]
 
 
 class Planes(NamedTuple):

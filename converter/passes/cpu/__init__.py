@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from ortops.converter.graph.nodes import static_sizes
 from ortops.converter.graph.rewriting import drop_identities
 from ortops.converter.passes.bodies import inline_bodies, inline_plainly
 from ortops.converter.passes.cpu.batches import with_batch_unrolled
@@ -52,7 +53,7 @@ rewrite_for_cpu = with_batch_unrolled(_REWRITES)
 def _inline_if_fixed(model: ir.Model) -> bool:
     """Priors of a fixed size become constants, which the rewrites can read."""
     custom = (x for node in model.graph if node.domain for x in node.outputs)
-    return all(x.shape is not None and x.shape.is_static() for x in custom) and inline_bodies(model)
+    return all(static_sizes(x) is not None for x in custom) and inline_bodies(model)
 
 
 PASSES = (_inline_if_fixed, rewrite_for_cpu, inline_plainly)

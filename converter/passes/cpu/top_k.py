@@ -9,7 +9,7 @@ import math
 import onnx_ir as ir
 
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.nodes import copy
+from ortops.converter.graph.nodes import copy, static_sizes
 from ortops.converter.graph.rewriting import (
     node_pass,
     operand,
@@ -54,9 +54,8 @@ def gather_before_decoding(node: ir.Node) -> Tensor | None:
 
 
 def _rows(x: ir.Value | None) -> int | None:
-    if not isinstance(x, Tensor) or x.shape is None or not x.shape.is_static() or x.rank < 2:
-        return None
-    return math.prod(x.shape.numpy()[:-1])
+    sizes = static_sizes(x) if isinstance(x, Tensor) else None
+    return math.prod(sizes[:-1]) if sizes and len(sizes) > 1 else None
 
 
 def _is_by_row(node: ir.Node | None, rows: int) -> bool:

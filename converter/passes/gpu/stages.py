@@ -11,6 +11,7 @@ from ortops.converter.frontends.blocks.detections import detection_table
 from ortops.converter.graph import Tensor, building, op
 from ortops.converter.graph.builder import layer_of
 from ortops.converter.graph.models import extract, new_input, new_model, values_by_name
+from ortops.converter.graph.nodes import static_sizes
 from ortops.converter.passes.gpu.batches import free_batch
 from ortops.converter.passes.gpu.candidates import candidate_table, is_supported
 from ortops.converter.passes.gpu.channels_last import PREPROCESS, before_transpose
@@ -98,7 +99,7 @@ def _handed_over(graph: ir.Graph, picture: ir.Value) -> list[ir.Value] | None:
         return None
     maps = [x for x in handed if isinstance(x, Tensor) and x.rank == 4 and None not in x.sizes[1:]]
     frame = [x for x in handed if x not in maps]
-    is_fixed = all(x.shape is not None and x.shape.is_static() for x in frame)
+    is_fixed = all(static_sizes(x) is not None for x in frame)
     return [*maps, *frame] if len(maps) == 1 and is_fixed else None
 
 

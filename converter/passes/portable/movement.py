@@ -133,9 +133,9 @@ def pad_by_concatenation(node: ir.Node) -> Tensor | None:
     value = constant(node.inputs[2]) if len(node.inputs) == 3 else None
     if amounts is None or value is None or amounts.min() < 0 or x.shape is None or x.rank < 6:
         return None
-    if y.shape is None or not y.shape.is_static():
+    if (sizes := static_sizes(y)) is None:
         return None
-    if math.prod(y.shape.numpy()) - math.prod(x.shape.numpy()) > _LARGEST_MARGIN:
+    if math.prod(sizes) - math.prod(x.shape.numpy()) > _LARGEST_MARGIN:
         return None
     for axis, widths in enumerate(amounts.reshape(2, -1).T):
         shapes = ([*x.shape[:axis], width, *x.shape[axis + 1 :]] for width in widths)

@@ -1,15 +1,13 @@
 """Pools that are dilated, unevenly padded, larger than the map, or not over a plane."""
 
-from dataclasses import astuple
-
 import numpy as np
 import onnx_ir as ir
 
-from ortops.converter.frontends.blocks.pooling import LOWEST
+from ortops.converter.frontends.blocks.pooling import LOWEST, axis_by_axis
 from ortops.converter.graph import Array, Tensor, op
 from ortops.converter.graph.nodes import copy, window_of
 from ortops.converter.graph.rewriting import node_pass, operand
-from ortops.converter.graph.shapes import narrow, pad, product, reshape
+from ortops.converter.graph.shapes import narrow, pad
 from ortops.converter.graph.windows import Window
 
 
@@ -33,20 +31,9 @@ def pool_plane_by_plane(node: ir.Node) -> Tensor | None:
     is_pool = node.op_type in ("MaxPool", "AveragePool") and len(node.outputs) == 1
     if not is_pool or (window := Window.read(node)) is None or not any(window.pads):
         return None
-    if len(window.kernel) == 2 or (x := operand(node)).shape is None:
+    if len(window.kernel) == 2 or max(window.dilations) > 1 or (x := operand(node)).shape is None:
         return None
-    # A maximum or an average over a box is one along each of its edges in turn.
-    for axis, fields in enumerate(zip(*astuple(window), strict=True)):
-        if (edge := Window(*((field,) for field in fields))) == Window([1]):
-            continue
-        batch, *front = x.dims[: 2 + axis]
-        size, *back = x.dims[2 + axis :]
-        column = Window(*zip(fields, (1, 1, 0, 0, 1), strict=True))
-        planes = reshape(x, [batch, product(front), size, product(back)])
-        x = reshape(
-            copy(node, planes, **column.attributes), [batch, *front, edge.positions(0, size), *back]
-        )
-    return x
+    return axis_by_axis(lambda planes, edge: copy(node, planes, **edge.attributes), x, window)
 
 
 @node_pass

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from ortops.converter.frontends.blocks import regions
+from ortops.converter.frontends.blocks import matching
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.dialects import Clues
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Array, Tensor, current, op
-from ortops.converter.graph.shapes import arange, nchw, pad, reshape, split, transpose, unsqueeze
+from ortops.converter.graph.shapes import nchw, split
 from ortops.errors import ConversionError
 
 appearance_flow = caffe_layer.dialect("appearance_flow")
@@ -18,13 +18,11 @@ appearance_flow = caffe_layer.dialect("appearance_flow")
 
 @appearance_flow("Remap")
 def remap(x: Tensor, places: Tensor) -> Tensor:
-    """Read the picture at each (x, y). A border of zeros makes it fade out."""
-    batch, _, height, width = nchw(places)
-    count = batch * height * width
-    xs, ys = split(reshape(transpose(places, 0, 2, 3, 1), [count, 2]) + 1, [1, 1], 1)
-    images = unsqueeze(arange(count) // (height * width), 1)
-    samples = regions.bilinear(pad(x, [1, 1], [1, 1]), images, ys, xs)
-    return transpose(reshape(samples, [batch, height, width, x.dims[1]]), 0, 3, 1, 2)
+    """Read the picture at each (x, y). It fades to zero past its edges."""
+    if nchw(places)[1] != 2:
+        raise ConversionError(f"its second bottom {places.shape} must have two channels")
+    columns, rows = split(places, [1, 1], 1)
+    return matching.sample(x, rows, columns)
 
 
 def _is_beside_remap(clues: Clues) -> str | None:

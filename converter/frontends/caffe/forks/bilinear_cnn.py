@@ -1,15 +1,14 @@
 """gy20073/compact_bilinear_pooling. CompactBilinear, which draws random numbers, is refused."""
 
+from ortops.converter.frontends.caffe.layers.normalization import unit_samples
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import (
     check_joinable,
     flatten,
     nchw,
-    reduce,
     reshape,
     transpose,
-    unsqueeze,
 )
 
 bilinear_cnn = caffe_layer.dialect("bilinear_cnn")
@@ -28,6 +27,5 @@ def signed_root(x: Tensor) -> Tensor:
 
 
 @bilinear_cnn("L2Normalize")
-def unit_samples(x: Tensor) -> Tensor:
-    x = unsqueeze(x, *range(x.rank, 4))
-    return x / op.Sqrt(reduce("Sum", x * x, range(1, x.rank)) + 1e-7)
+def normalize(x: Tensor) -> Tensor:
+    return unit_samples(x, 1e-7)

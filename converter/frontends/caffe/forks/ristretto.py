@@ -54,9 +54,7 @@ class _Quantization:
         return np.where(kernel < 0, -1, 1) * 2 ** np.round(np.log2(size)), bias
 
     def _fixed(self, values: Array) -> Array:
-        half, step = 2.0 ** (self.bw_params - 1), 2.0**-self.fl_params
-        steps = np.clip(values.astype(np.float64) / step, -half, half - 1)
-        return np.float32(step) * np.trunc(steps + np.copysign(0.5, steps)).astype(np.float32)
+        return fixed_point(values, self.bw_params, 2.0**-self.fl_params)
 
     @property
     def _limits(self) -> tuple[float, float]:
@@ -95,6 +93,13 @@ class _Quantization:
         # The fork rounds its bottom in place, so later layers read it rounded.
         layer.lowering.tensors[layer.record.inputs[0]] = x
         return self._round(apply(x), self.bw_layer_out, self.fl_layer_out)
+
+
+def fixed_point(values: Array, bits: int, step: float) -> Array:
+    """Round weights to a signed number of steps, halves away from zero."""
+    half = 2.0 ** (bits - 1)
+    steps = np.clip(values.astype(np.float64) / step, -half, half - 1)
+    return np.float32(step) * np.trunc(steps + np.copysign(0.5, steps)).astype(np.float32)
 
 
 def _fixed(x: Tensor, bits: int, fraction: int) -> Tensor:

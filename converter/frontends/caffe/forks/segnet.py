@@ -11,6 +11,7 @@ from ortops.converter.frontends.blocks.resampling import (
 from ortops.converter.frontends.caffe.forks.caffemex import has_decay
 from ortops.converter.frontends.caffe.forks.pspnet import has_four_blobs
 from ortops.converter.frontends.caffe.layers.normalization import (
+    batch_statistics,
     by_batch_statistics,
 )
 from ortops.converter.frontends.common.context import LayerContext
@@ -21,7 +22,6 @@ from ortops.converter.graph import Tensor, op
 from ortops.converter.graph.shapes import (
     cast,
     nchw,
-    reduce,
     unsqueeze,
 )
 from ortops.errors import ConversionError
@@ -48,9 +48,7 @@ def bn(layer: LayerContext, x: Tensor, *, bn_mode: Mode = Mode.LEARN) -> list[Te
         return [channel_affine(x, gain, shift)]
     tops = [channel_affine(by_batch_statistics(x, 1e-9), gain, shift)]
     if layer.top_count > 1:
-        x = unsqueeze(x, *range(x.rank, 4))
-        centred = x - (mean := reduce("Mean", x, [0, 2, 3]))
-        tops += [mean, reduce("Mean", centred * centred, [0, 2, 3])]
+        tops += batch_statistics(unsqueeze(x, *range(x.rank, 4)))[1:]
     return tops[: layer.top_count]
 
 

@@ -19,6 +19,7 @@ from ortops.converter.frontends.caffe.layers.convolution import (
     Sliding,
     convolution,
 )
+from ortops.converter.frontends.caffe.layers.normalization import stored_statistics
 from ortops.converter.frontends.caffe.layers.pooling import Rounding
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.dialects import Clues
@@ -118,12 +119,10 @@ def darknet_batch_norm(
     eps: float = 1e-5,
     use_global_stats: Literal["true"] = "true",
 ) -> Tensor:
-    channels = x.fixed(1)
-    mean, variance, count = layer.weights(channels), layer.weights(channels), layer.weights(1)
-    factor = 1 / count.item() if count.item() else 0.0
+    mean, variance = stored_statistics(layer, x.fixed(1))
     if add_eps_before_sqrt:
-        return batch_norm(x, mean * factor, variance * factor, eps)
-    return batch_norm(x, mean * factor, np.square(np.sqrt(variance * factor) + eps), 0.0)
+        return batch_norm(x, mean, variance, eps)
+    return batch_norm(x, mean, np.square(np.sqrt(variance) + eps), 0.0)
 
 
 @synopsys("Mul")

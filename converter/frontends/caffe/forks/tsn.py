@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from ortops.converter.frontends.caffe.layers.normalization import unit_samples
 from ortops.converter.frontends.common.dialects import never
 from ortops.converter.frontends.common.parameters import Count, Unsupported
 from ortops.converter.frontends.common.registry import caffe_layer
 from ortops.converter.graph import Tensor, op
-from ortops.converter.graph.shapes import concat, reduce, split, unsqueeze
+from ortops.converter.graph.shapes import concat, reduce, split
 
 tsn = caffe_layer.dialect("tsn")
 
@@ -44,5 +45,4 @@ def batch_reduction(
 
 @tsn("Normalize", when=never)
 def normalize(x: Tensor) -> Tensor:
-    x = unsqueeze(x, *range(x.rank, 4))
-    return x / op.Sqrt(reduce("Sum", x * x, range(1, x.rank)))
+    return unit_samples(x, 0.0)

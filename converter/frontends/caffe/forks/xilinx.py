@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ortops.converter.frontends.blocks import activations, resampling
+from ortops.converter.frontends.caffe.forks.ristretto import fixed_point
 from ortops.converter.frontends.caffe.layers.convolution import (
     Geometry,
     Learned,
@@ -71,14 +72,10 @@ class _Fixed(Learned):
         least_step = max(values.min() / (-half - 0.5), values.max() / (half - 0.5))
         if not least_step:
             return values
-
-        def in_steps(step: float) -> Array:
-            steps = np.clip(values.astype(np.float64) / step, -half, half - 1)
-            return np.asarray(np.trunc(steps + np.copysign(0.5, steps)) * step, np.float32)
-
         # DIFF_S tries four finer steps too, which clip the largest values.
         tried = range(5 if self.fixed_method is Method.DIFF_S else 1)
-        choices = (in_steps(2.0 ** (math.ceil(math.log2(least_step)) - n)) for n in tried)
+        steps = (2.0 ** (math.ceil(math.log2(least_step)) - n) for n in tried)
+        choices = (fixed_point(values, self.bit_width, step) for step in steps)
         return min(choices, key=lambda choice: float(np.square(choice - values).sum()))
 
 

@@ -11,7 +11,7 @@ from ortops.converter.frontends.caffe.messages import Filler, filled
 from ortops.converter.frontends.common.context import LayerContext
 from ortops.converter.frontends.common.parameters import Count
 from ortops.converter.frontends.common.registry import caffe_layer
-from ortops.converter.graph import Tensor, current, op
+from ortops.converter.graph import Array, Tensor, current, op
 from ortops.converter.graph.shapes import flatten, nchw, reduce, unsqueeze
 from ortops.converter.graph.windows import Window
 from ortops.errors import ConversionError
@@ -19,10 +19,24 @@ from ortops.errors import ConversionError
 Region = Enum("Region", "ACROSS_CHANNELS WITHIN_CHANNEL", start=0)
 
 
-def by_batch_statistics(x: Tensor, epsilon: float) -> Tensor:
+def batch_statistics(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return x less each channel's mean, that mean, and the variance."""
     axes = [0, *range(2, x.rank)]
-    centred = x - reduce("Mean", x, axes)
-    return centred / op.Sqrt(reduce("Mean", centred * centred, axes) + epsilon)
+    centred = x - (mean := reduce("Mean", x, axes))
+    return centred, mean, reduce("Mean", centred * centred, axes)
+
+
+def by_batch_statistics(x: Tensor, epsilon: float) -> Tensor:
+    centred, _, variance = batch_statistics(x)
+    return centred / op.Sqrt(variance + epsilon)
+
+
+def stored_statistics(layer: LayerContext, channels: int) -> tuple[Array, Array]:
+    """BatchNorm stores sums of means and of variances, and their count."""
+    current().reserve(channels)
+    mean, variance, count = layer.weights(channels), layer.weights(channels), layer.weights(1)
+    factor = 1 / count.item() if count.item() else 0.0
+    return mean * factor, variance * factor
 
 
 def unit_samples(x: Tensor, epsilon: float) -> Tensor:
@@ -41,10 +55,8 @@ def batch_normalization(
         return by_batch_statistics(x, eps)
     if x.rank == 1:
         return flatten(batch_normalization(layer, unsqueeze(x, 1), eps=eps), 0)
-    current().reserve(channels := x.fixed(1))
-    mean, variance, count = layer.weights(channels), layer.weights(channels), layer.weights(1)
-    factor = 1 / count.item() if count.item() else 0.0
-    return batch_norm(x, mean * factor, variance * factor, eps)
+    mean, variance = stored_statistics(layer, x.fixed(1))
+    return batch_norm(x, mean, variance, eps)
 
 
 @caffe_layer("LRN")
